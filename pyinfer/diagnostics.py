@@ -1,0 +1,261 @@
+"""Estimates with their Monte Carlo errors, and health checks. ESS and R-hat come from ArviZ.
+
+ArviZ gives a constant chain a perfect ESS, misses an inf, and takes tiny values for constants, so draws are
+checked and standardised before it sees them.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.special import ndtri
+
+from pyinfer.parameters import Array
+from pyinfer.run import Run
+
+QUANTILES = (0.05, 0.5, 0.95)
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MIN_DRAWS = 8
+_BLOCK_VALUES = 2_000_000  # columns are summarised in blocks of about this size, which bounds memory
+
+
+@cache
+def arviz() -> Any:
+    """ArviZ's array interface, imported late because that takes a second or two."""
+    from arviz_stats.base import array_stats
+
+    return array_stats
+
+
+def acceptance_rate(draws: Array) -> float:
+    """The share of transitions that moved, for (..., draw, parameter)."""
+    return float(np.diff(draws, axis=-2).any(axis=-1).mean())
+
+
+def autocorrelation(chains: Array, lags: int) -> Array:
+    """The autocorrelation of (chain, draw) at lags 0 to `lags`, averaged over chains."""
+    return np.asarray(arviz().autocorr(chains, axis=-1))[:, : lags + 1].mean(axis=0)
+
+
+def bfmi(energy: Array) -> Array:
+    """Each chain's Bayesian fraction of missing information; below 0.3 suggests a funnel or heavy tails."""
+    return np.asarray(arviz().bfmi(energy))
+
+
+def ess_of_mean(values: Array, walkers: bool = False) -> Array:
+    """For (..., chain, draw) of order one. Walkers are averaged first, which counts their dependence."""
+    ess = np.asarray(arviz().ess(values, method="mean"))
+    if walkers:
+        average = values.mean(axis=-2, keepdims=True)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            gain = values.var(axis=(-2, -1)) / average.var(axis=(-2, -1))
+        ess = np.fmin(ess, gain * arviz().ess(average, method="mean"))
+    return ess
+
+
+def mcse_of_mean(values: Array, walkers: bool = False) -> Array:
+    return values.std(axis=(-2, -1), ddof=1) / np.sqrt(ess_of_mean(values, walkers))
+
+
+@dataclass
+class Summary:
+    """One entry a scalar; quantile arrays have a row for each of QUANTILES. NaN marks what is undefined."""
+
+    names: Array
+    mean: Array
+    sd: Array
+    quantiles: Array
+    mcse_mean: Array
+    mcse_sd: Array
+    mcse_quantiles: Array
+    ess_bulk: Array
+    ess_tail: Array
+    ess_sd: Array
+    rhat: Array
+    tail_shape: Array  # Pareto k of the heavier tail: moments of order 1 / k and above are infinite
+    is_discrete: Array
+
+    @property
+    def ess(self) -> Array:
+        """The least of bulk, tail and sd ESS: bulk alone flatters antithetic chains."""
+        return np.fmin(np.fmin(self.ess_bulk, self.ess_tail), self.ess_sd)
+
+    def take(self, columns: Array | list[int]) -> "Summary":
+        return Summary(*(getattr(self, field.name)[..., columns] for field in fields(self)))
+
+    def table(self) -> Any:
+        import pandas as pd
+
+        columns = {"mean": self.mean, "sd": self.sd}
+        columns |= {f"{p:.0%}": row for p, row in zip(QUANTILES, self.quantiles, strict=True)}
+        columns |= {"mcse_mean": self.mcse_mean, "ess": self.ess, "r_hat": self.rhat}
+        return pd.DataFrame(columns, index=self.names)
+
+    @classmethod
+    def exact(cls, names: list[str], mean: Array, sd: Array, quantiles: Array | None = None) -> "Summary":
+        """Values known without Monte Carlo error."""
+        zero, endless = np.zeros(len(names)), np.full(len(names), np.inf)
+        quantiles = np.full((3, len(names)), np.nan) if quantiles is None else quantiles
+        errors = zero, zero, np.zeros_like(quantiles)
+        return cls(np.array(names), mean, sd, quantiles, *errors, *[endless] * 3, zero + 1, zero, zero > 0)
+
+
+_summaries: WeakKeyDictionary[Run, Summary] = WeakKeyDictionary()
+
+
+def summarise(run: Run) -> Summary:
+    if run not in _summaries:
+        _summaries[run] = summarise_draws(run.draws, run.names, run.walkers)
+    return _summaries[run]
+
+
+def summarise_draws(draws: Array, names: list[str], walkers: bool = False) -> Summary:
+    width = max(1, _BLOCK_VALUES // max(1, draws[..., 0].size))
+    with np.errstate(all="ignore"):
+        parts = [
+            _summarise_block(np.ascontiguousarray(np.moveaxis(draws[..., i : i + width], -1, 0), float), walkers)
+            for i in range(0, len(names), width)
+        ]
+    return Summary(np.array(names), *(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+
+def _summarise_block(values: Array, walkers: bool) -> tuple[Array, ...]:
+    """`values` is (column, chain, draw)."""
+    flat = values.reshape(len(values), -1)
+    order = np.argsort(flat, axis=1)
+    ordered = np.take_along_axis(flat, order, axis=1)
+    magnitude = np.maximum(np.abs(ordered[:, [0, -1]]).max(axis=1), 1e-300)
+    mean = flat.mean(axis=1)
+    varies = ordered[:, -1] - ordered[:, 0] > 4e-15 * magnitude
+    sd = np.where(varies, (flat / magnitude[:, None]).std(axis=1) * magnitude, 0 * mean)
+    quantiles = _quantiles(ordered, np.array(QUANTILES)[:, None])
+    is_discrete = (ordered == np.round(ordered)).all(axis=1) & (magnitude < 1e9)
+
+    results = np.full((10, len(values)), np.nan)
+    good = varies & np.isfinite(sd) & (values.shape[2] >= MIN_DRAWS)
+    results[:5, sd == 0] = 0.0
+    if good.any():
+        z = (values[good] - mean[good, None, None]) / sd[good, None, None]
+        squares = z * z
+        kurtosis = np.einsum("icd,icd->i", squares, squares) / flat.shape[1]
+        ess_sd = ess_of_mean(squares, walkers)
+        ess_quantiles = np.array([ess_of_mean(values[good] <= q[good, None, None], walkers) for q in quantiles])
+        p = np.array(QUANTILES)[:, None]
+        reach = np.sqrt(p * (1 - p) / ess_quantiles)
+        scores = _normal_scores(ordered[good], order[good]).reshape(z.shape)
+        results[:, good] = (
+            sd[good] / np.sqrt(ess_of_mean(z, walkers)),
+            sd[good] * np.sqrt(np.maximum(kurtosis - 1, 0) / ess_sd) / 2,
+            *(_quantiles(ordered[good], p + reach) - _quantiles(ordered[good], p - reach)) / 2,
+            ess_of_mean(scores, walkers),
+            ess_quantiles[[0, 2]].min(axis=0),
+            ess_sd,
+            _rhat(scores, np.abs(values[good] - quantiles[1, good, None, None]), walkers),
+            [_tail_shape(column) if k > 5 else 0.0 for column, k in zip(z, kurtosis, strict=True)],
+        )
+    return mean, sd, quantiles, results[0], results[1], results[2:5], *results[5:], is_discrete
+
+
+def _quantiles(ordered: Array, p: Array) -> Array:
+    """From sorted rows, at probabilities (k, 1) or (k, row)."""
+    position = np.clip(np.nan_to_num(p), 0, 1) * (ordered.shape[1] - 1) * np.ones(len(ordered))
+    rows, below = np.arange(len(ordered)), position.astype(int)
+    low, high = ordered[rows, below], ordered[rows, np.minimum(below + 1, ordered.shape[1] - 1)]
+    return low + (position - below) * (high - low)
+
+
+def _normal_scores(ordered: Array, order: Array) -> Array:
+    """ArviZ's rank normalisation for many rows from one sort, which is most of the cost of bulk ESS and R-hat."""
+    count = ordered.shape[1]
+    index = np.arange(count)
+    starts = np.diff(ordered, axis=1, prepend=-np.inf) > 0
+    first = np.maximum.accumulate(np.where(starts, index, 0), axis=1)
+    last = np.minimum.accumulate(np.where(np.roll(starts, -1, axis=1), index, count)[:, ::-1], axis=1)[:, ::-1]
+    by_twice_the_rank = ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
+    scores = np.empty(ordered.shape)
+    np.put_along_axis(scores, order, by_twice_the_rank[first + last], axis=1)
+    return scores
+
+
+def _rhat(scores: Array, distances: Array, walkers: bool) -> Array:
+    """Rank-normalised split R-hat, the worse of bulk and folded."""
+    flat = distances.reshape(len(distances), -1)
+    order = np.argsort(flat, axis=1)
+    both = np.stack([scores, _normal_scores(np.take_along_axis(flat, order, axis=1), order).reshape(scores.shape)])
+    chains, draws = scores.shape[1:]
+    if walkers and chains >= 8:
+        # One walker is too short to judge, so pool them in four groups, keeping the order of time.
+        grouped = both[:, :, : chains // 4 * 4].reshape(2, len(scores), 4, -1, draws)
+        both = grouped.swapaxes(-1, -2).reshape(2, len(scores), 4, -1)
+    elif chains == 1:
+        both = both[..., : draws // 2 * 2].reshape(2, len(scores), 2, -1)
+    return np.fmax(*arviz().rhat(both, method="split"))
+
+
+def _tail_shape(z: Array) -> float:
+    return float(np.nan_to_num(arviz().pareto_khat(z.reshape(1, -1), r_eff=1.0, tail="both")))
+
+
+def smallest_ess(run: Run) -> float:
+    """The run's one ESS: the least over the sampled parameters."""
+    ess = summarise(run).ess[run.sampled]
+    return float(np.nanmin(ess)) if np.isfinite(ess).any() else 0.0
+
+
+@dataclass(frozen=True)
+class Health:
+    faults: list[str]  # the sampler is broken
+    doubts: list[str]  # more draws might settle it
+    divergences: int
+
+    @property
+    def reasons(self) -> list[str]:
+        diverged = [f"{self.divergences} divergent transitions: part of the posterior may be unexplored"]
+        return self.faults + self.doubts + (diverged if self.divergences else [])
+
+
+def check_health(run: Run) -> Health:
+    if faults := find_faults(run):
+        return Health(faults, [], run.divergences or 0)
+    summary, doubts = summarise(run), []
+    if run.draws.shape[1] < MIN_DRAWS:
+        doubts.append(f"{run.draws.shape[1]} draws a chain are too few to judge")
+    if (summary.rhat >= MAX_RHAT).any():
+        worst = np.nanargmax(summary.rhat)
+        doubts.append(f"not converged: R-hat is {summary.rhat[worst]:.3f} for {run.names[worst]}")
+    if (summary.ess < MIN_ESS).any():
+        worst = np.nanargmin(summary.ess)
+        doubts.append(f"too few effective draws: ESS is {summary.ess[worst]:.0f} for {run.names[worst]}")
+    return Health([], doubts, run.divergences or 0)
+
+
+def find_faults(run: Run) -> list[str]:
+    """Non-finite draws, frozen chains and duplicated chains. Chains and draws are numbered from 1."""
+    draws = run.draws
+    low, high = draws.min(axis=1), draws.max(axis=1)
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        chain, draw, column = np.argwhere(~np.isfinite(draws))[0]
+        return [f"chain {chain + 1} has {run.names[column]} = {draws[chain, draw, column]} at draw {draw + 1}"]
+    if draws.shape[1] < MIN_DRAWS:
+        return []
+    still = low == high
+    if still.all(axis=1).any():
+        return [f"chain {chain + 1} is frozen: it never moves" for chain in np.flatnonzero(still.all(axis=1))[:4]]
+    # A count can sit still for a whole chain, and a constant everywhere; a continuous parameter cannot.
+    extent = high.max(axis=0) - low.min(axis=0)
+    continuous = (extent > 4e-15 * np.abs(high).max(axis=0)) & ((low % 1 != 0) | (high % 1 != 0)).any(axis=0)
+    if (stuck := np.argwhere(still & continuous & run.sampled)).size:
+        return [f"chain {stuck[0, 0] + 1} is frozen in {run.names[stuck[0, 1]]}, which moves elsewhere"]
+
+    # Chains that share a seed but not a start run together in the end, so compare their second halves.
+    seen: dict[bytes, int] = {}
+    columns = np.flatnonzero(continuous)[:8]
+    for chain in range(len(draws) if columns.size else 0):
+        late = (draws[chain, draws.shape[1] // 2 :][:, columns] - low[0, columns]) / extent[columns]
+        twin = seen.setdefault(np.round(late * 1e7).astype(np.int64).tobytes(), chain)
+        if twin != chain:
+            return [f"chain {chain + 1} duplicates chain {twin + 1}: do they share a seed?"]
+    return []

@@ -1,0 +1,1 @@
+"""The compiled plumbing between a density and a kernel."""

@@ -1,0 +1,1 @@
+"""The built-in posteriors. Each gives a compiled `target` and the `stan_data` of its twin in stan/."""

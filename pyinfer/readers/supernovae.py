@@ -1,0 +1,178 @@
+"""Supernova tables: distance moduli or standardised magnitudes, and light-curve fits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyinfer.errors import InputError
+from pyinfer.limits import MAX_REDSHIFT
+from pyinfer.parameters import Array
+from pyinfer.paths import DATA
+from pyinfer.readers.cells import fingerprint
+from pyinfer.readers.covariance import cholesky_factor, read_covariance
+from pyinfer.readers.table import Table, read_table
+
+JLA_BINNED = DATA / "jla_mub.txt", DATA / "jla_mub_covmatrix.dat"
+JLA_LIGHT_CURVES = DATA / "jla_lcparams.txt"
+UNION3 = DATA / "union3_lcparam_full.txt", DATA / "union3_mag_covmat.txt"
+
+# Column names as `column_key` spells them, the preferred first.
+REDSHIFT = ("zhd", "zcmb", "z", "redshift", "zb")
+HELIOCENTRIC = ("zhel", "zhelio")
+MODULUS = ("mu", "mub", "muobs", "distancemodulus", "modulus", "distmod", "\u03bc")
+MODULUS_ERROR = ("dmu", "muerr", "muerror", "sigmamu", "errmu", "emu", "muerrfinal", "sigma", "error", "err")
+MAGNITUDE = ("mb", "mag", "magnitude")
+MAGNITUDE_ERROR = ("dmb", "mberr", "dmag", "magerr", "sigma", "error", "err")
+STRETCH, COLOR = ("x1", "stretch"), ("color", "colour", "c")
+HOST_MASS = ("3rdvar", "x3rdvar", "m3rdvar", "hostlogmass", "hostmass", "logmass")
+PANTHEON_LEAST_REDSHIFT = 0.01
+
+
+@dataclass(frozen=True)
+class Moduli:
+    z: Array
+    z_helio: Array
+    magnitude: Array
+    is_modulus: bool
+    cholesky: Array  # the covariance's lower factor, or just the errors if rows are independent
+    source: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class LightCurves:
+    z: Array
+    z_helio: Array
+    magnitude: Array
+    x1: Array
+    color: Array
+    host_mass: Array
+    covariance: Array | None
+    source: dict[str, Any]
+
+
+def _is_header(keys: Sequence[str]) -> bool:
+    return len(keys) > 1 and any(key in REDSHIFT for key in keys)
+
+
+def _redshifts(table: Table, column: int) -> Array:
+    z = table.numbers(column)
+    table.refuse(z <= 0, column, "must be above zero")
+    table.refuse(z > MAX_REDSHIFT, column, f"is above the limit of {MAX_REDSHIFT:g}; is this column a redshift?")
+    return z
+
+
+def _describe(table: Table, columns: Sequence[int | None], cov: Path | None) -> dict[str, Any]:
+    files = {path.name: fingerprint(path) for path in (table.path, cov) if path}
+    return {"files": files, "columns": [table.name(c) for c in columns if c is not None], "cuts": "none"}
+
+
+def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) -> Moduli:
+    """With `bins_of_jla`, a table at JLA's 31 redshifts needs no `cov`: it gets the bundled matrix."""
+    table = read_table(data, _is_header)
+    z_column, helio_column, value_column, error_column, kind = _find_columns(table)
+    z = _redshifts(table, z_column)
+    z_helio = z if helio_column is None else _redshifts(table, helio_column)
+    magnitude = table.numbers(value_column)
+    table.refuse(np.abs(magnitude) > 100, value_column, "is not a magnitude; was it a mark for a missing value?")
+    errors = None if error_column is None else table.numbers(error_column)
+    if errors is not None and error_column is not None:
+        table.refuse(errors < 0 if cov else errors <= 0, error_column, "must be above zero")
+    kept = np.flatnonzero(z > PANTHEON_LEAST_REDSHIFT) if kind == "pantheon" else np.arange(z.size)
+    if kept.size < 2:
+        raise InputError(f"{data}: a fit needs at least two usable rows, and there are {kept.size}")
+
+    adds_errors = errors is not None and (cov is None or kind == "magnitude")
+    if cov is not None:
+        matrix = _total_covariance(cov, z.size, errors, adds_errors)
+        factor = cholesky_factor(matrix[np.ix_(kept, kept)], cov, kept + 1)
+        covariance = f"{cov.name} plus the squared errors" if adds_errors else f"{cov.name}, as the total"
+    elif errors is not None:
+        factor, covariance = errors, "independent errors"
+    elif bins_of_jla and z.size == 31 and np.allclose(np.sort(z), jla_binned().z, rtol=0, atol=6e-4):
+        cov, order = JLA_BINNED[1], z.argsort().argsort()
+        factor = np.linalg.cholesky(read_covariance(cov, z.size)[np.ix_(order, order)])
+        covariance = f"the bundled {cov.name}, as the total"
+    else:
+        raise InputError(f"{data}: there is no usable column of errors (dmu or dmb), so give the matrix with --cov")
+    source = _describe(table, [z_column, helio_column, value_column, error_column if adds_errors else None], cov)
+    source |= {"rows": kept.size, "covariance": covariance}
+    if kind == "pantheon":
+        source["cuts"] = f"{table.name(z_column)} > {PANTHEON_LEAST_REDSHIFT}, of {z.size} rows"
+    return Moduli(z[kept], z_helio[kept], magnitude[kept], kind == "modulus", factor, source)
+
+
+def _total_covariance(cov: Path, size: int, errors: Array | None, adds_errors: bool) -> Array:
+    matrix = read_covariance(cov, size)
+    if errors is not None and adds_errors:
+        matrix[np.diag_indices(size)] += errors**2
+    elif errors is not None and np.median(matrix.diagonal() - 0.5 * errors**2) < 0:
+        raise InputError(
+            f"{cov}: its diagonal is far below the table's squared errors, so it is not the total covariance. "
+            "Add the squared errors to it, or name the table's columns mb and dmb to have them added"
+        )
+    return matrix
+
+
+def _find_columns(table: Table) -> tuple[int, int | None, int, int | None, str]:
+    """Redshift, heliocentric redshift, value and error; then what kind of value it is."""
+    if not table.header:
+        if table.width not in (2, 3):
+            raise InputError(
+                f"{table.path}: {table.width} columns and no header. Add a first line that names them: "
+                "z and mu (with dmu for errors), or zcmb, zhel, mb and dmb"
+            )
+        if table.width == 3 and np.median(table.numbers(1)) < 5:
+            raise InputError(f"{table.path}: the columns are not z, mu, dmu; add a first line that names them")
+        return 0, None, 1, 2 if table.width == 3 else None, "modulus"
+    z, helio = table.find(*REDSHIFT), table.find(*HELIOCENTRIC)
+    if z is not None:
+        # The errors that Pantheon+ lists are for plots only; its matrix is the total.
+        if (value := table.find("mbcorr")) is not None:
+            return z, helio, value, None, "pantheon"
+        if (value := table.find(*MODULUS)) is not None:
+            return z, helio, value, table.find(*MODULUS_ERROR), "modulus"
+        if (value := table.find(*MAGNITUDE)) is not None:
+            for column in table.find(*STRETCH), table.find(*COLOR):
+                if column is not None:
+                    cause = "is not zero, so these magnitudes are not standardised; fit them with jla-lightcurve"
+                    table.refuse(table.numbers(column) != 0, column, cause)
+            return z, helio, value, table.find(*MAGNITUDE_ERROR), "magnitude"
+    raise InputError(
+        f"{table.path}: expected a redshift (z, zcmb or zHD) and a modulus (mu) or magnitude (mb), "
+        f"but the columns are {', '.join(table.header)}"
+    )
+
+
+@cache
+def jla_binned() -> Moduli:
+    return read_moduli(*JLA_BINNED)
+
+
+def read_light_curves(data: Path = JLA_LIGHT_CURVES, cov: Path | None = None) -> LightCurves:
+    table = read_table(data, _is_header)
+    wanted = {"zcmb": REDSHIFT, "mb": MAGNITUDE, "x1": STRETCH, "color": COLOR, "3rdvar (log host mass)": HOST_MASS}
+    found = {name: column for name, keys in wanted.items() if (column := table.find(*keys)) is not None}
+    if missing := [name for name in wanted if name not in found]:
+        cause = "the header lacks" if table.header else "there is no header; add a first line that names"
+        raise InputError(f"{data}: {cause} the columns {', '.join(missing)} (and zhel, if it is there)")
+    z_column, *others = found.values()
+    helio_column = table.find(*HELIOCENTRIC)
+    z = _redshifts(table, z_column)
+    z_helio = z if helio_column is None else _redshifts(table, helio_column)
+    magnitude, x1, color, host_mass = (table.numbers(column) for column in others)
+    for column, values in zip(others, (magnitude, x1, color, host_mass), strict=True):
+        table.refuse(np.abs(values) > 90, column, "is far out of range; was it a mark for a missing value?")
+
+    covariance, error_column, description = None, None, "sigma_int alone"
+    if cov is not None:
+        error_column = table.find(*MAGNITUDE_ERROR)
+        errors = None if error_column is None else table.numbers(error_column)
+        covariance = _total_covariance(cov, z.size, errors, adds_errors=True)
+        cholesky_factor(covariance, cov, np.arange(z.size) + 1)
+        description = f"{cov.name} plus {'' if errors is None else 'the squared errors and '}sigma_int squared"
+    source = _describe(table, [z_column, helio_column, *others, error_column], cov) | {"covariance": description}
+    return LightCurves(z, z_helio, magnitude, x1, color, host_mass, covariance, source)

@@ -1,0 +1,130 @@
+"""A table with named columns, found among titles, comments and empty rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pyinfer.errors import InputError
+from pyinfer.limits import MAX_TABLE_ROWS, check_limit
+from pyinfer.parameters import Array
+from pyinfer.readers.cells import Row, is_number, read_rows, to_numbers
+
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
+_COSMOMC_START = ["name", "zcmb", "zhel", "dz", "mb", "dmb"]
+
+
+def column_key(name: str) -> str:
+    """A name without its case, punctuation or unit: "Log Radon (pCi/L)" becomes "logradon"."""
+    return re.sub(r"[\W_]", "", re.sub(r"(?<=\S)\s*[(\[].*", "", name)).casefold()
+
+
+@dataclass
+class Table:
+    path: Path
+    header: list[str]  # empty if the file has none
+    rows: list[Row]
+
+    @property
+    def width(self) -> int:
+        return Counter(len(row.cells) for row in self.rows).most_common(1)[0][0]
+
+    def find(self, *keys: str) -> int | None:
+        """The column of the first of `keys` that the header has."""
+        known = [column_key(name) for name in self.header]
+        for key in keys:
+            if known.count(key) > 1:
+                raise InputError(f"{self.path}: two columns are named {self.header[known.index(key)]!r}")
+            if key in known:
+                return known.index(key)
+        return None
+
+    def name(self, column: int) -> str:
+        return self.header[column] if self.header else f"column {column + 1}"
+
+    def texts(self, column: int) -> list[str]:
+        cells = [row.cells[column] if column < len(row.cells) else "" for row in self.rows]
+        self.refuse(np.array([cell.casefold() in _MISSING for cell in cells]), column, "is missing")
+        return cells
+
+    def numbers(self, column: int) -> Array:
+        values = to_numbers(self.texts(column))
+        self.refuse(np.isnan(values), column, "is not a number")
+        return values
+
+    def refuse(self, wrong: Array, column: int, cause: str) -> None:
+        """Raise for the first row marked in `wrong`."""
+        if wrong.any():
+            index = int(wrong.argmax())
+            row = self.rows[index]
+            value = f" ({row.cells[column]!r})" if row.cells[column : column + 1] not in ([], [""]) else ""
+            raise InputError(f"{self.path}, row {index + 1} (line {row.line}): {self.name(column)}{value} {cause}")
+
+
+def read_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table:
+    """`is_header` recognises the row of column names, given its cells as `column_key`s."""
+    rows = read_rows(path)
+    check_limit(f"{path}: rows", len(rows), MAX_TABLE_ROWS)
+    numeric = [sum(map(is_number, row.cells)) * (not row.is_comment) for row in rows[:300]]
+    if not any(numeric):
+        raise InputError(f"{path}: there are no rows of numbers")
+    usual = Counter(count for count in numeric if count).most_common(1)[0][0]
+    first = next(i for i, count in enumerate(numeric) if count >= usual)
+
+    named = [i for i in range(first) if is_header([column_key(name) for name in _names(rows[i])])]
+    if named:
+        # A line of remarks can mention the columns too; the header is the one as wide as the data.
+        start = min(reversed(named), key=lambda i: abs(len(_names(rows[i])) - len(rows[first].cells)))
+        header = _names(rows[start])
+        body = [row for row in rows[start + 1 :] if not row.is_comment and _names(row) != header]
+        while not any(map(is_number, body[0].cells)):  # units, or a rule, under the names
+            body.pop(0)
+    else:
+        header = []
+        body = [row for row in rows if not row.is_comment]
+        start = next(i for i, row in enumerate(body) if _could_be_data(row, usual))
+        above = [row for row in rows if row.line < body[start].line][-1:]
+        body = body[start:]
+        if above and not above[0].is_comment and len(above[0].cells) == len(body[0].cells):
+            header = above[0].cells  # names, though none that the caller knows
+    while not any(map(is_number, body[-1].cells)) and len(body[-1].cells) != len(body[0].cells):
+        body.pop()  # a note under the table
+    return _aligned(Table(path, header, body))
+
+
+def _could_be_data(row: Row, usual: int) -> bool:
+    """A damaged first row must be refused like any other, not passed over as a title."""
+    numbers = sum(map(is_number, row.cells))
+    return numbers >= usual or (numbers > 0 and (is_number(row.cells[0]) or len(row.cells) <= usual))
+
+
+def _names(row: Row) -> list[str]:
+    if not row.is_comment:
+        return row.cells
+    first = row.cells[0].lstrip("#% ")
+    cells = [first, *row.cells[1:]] if first else row.cells[1:]
+    return re.split(r"[\s,;]+", first) if len(row.cells) == 1 else cells
+
+
+def _aligned(table: Table) -> Table:
+    """Make sure that each cell lies under its name, or say why that cannot be known."""
+    header, width = table.header, table.width
+    is_cosmomc = [column_key(name) for name in header[:6]] == _COSMOMC_START
+    if header and len(header) == width - 1 and _is_row_index(table):
+        header.insert(0, "")  # R writes row names with no name above them
+    for index, row in enumerate(table.rows):
+        # Spaces mark no empty cell, so a short row may have lost any of its values.
+        if len(row.cells) > max(width, len(header)) or (len(row.cells) < width and not row.is_delimited):
+            cause = "a value is missing" if len(row.cells) < width else "there is an extra value"
+            where = f"{table.path}, row {index + 1} (line {row.line})"
+            raise InputError(f"{where}: {cause}: {len(row.cells)} cells where other rows have {width}")
+    if header and len(header) != width and not (len(header) > width and (is_cosmomc or table.rows[0].is_delimited)):
+        raise InputError(f"{table.path}: the header names {len(header)} columns, but the rows hold {width}")
+    return table
+
+
+def _is_row_index(table: Table) -> bool:
+    return all(row.cells[0] == str(number) for number, row in enumerate(table.rows, 1))

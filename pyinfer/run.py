@@ -1,0 +1,98 @@
+"""The result of sampling, whoever did it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyinfer.errors import InputError
+from pyinfer.parameters import Array, Parameter, blocks, per_scalar, scalar_names
+
+
+@dataclass(frozen=True)
+class Seconds:
+    """`warmup` and `sampling` are summed over chains; `wall` is end to end."""
+
+    compile: float = 0.0
+    warmup: float = 0.0
+    sampling: float = 0.0
+    wall: float = 0.0
+
+
+@dataclass(repr=False, eq=False)
+class Run:
+    """Draws on the constrained scale, as (chain, draw, column), with sampler statistics as (chain, draw)."""
+
+    sampler: str
+    parameters: tuple[Parameter, ...]
+    draws: Array
+    stats: dict[str, Array] = field(default_factory=dict)
+    seconds: Seconds = field(default_factory=Seconds)
+    evaluations: int | None = None  # density calls, warm-up included
+    nan_rejections: int = 0
+    tuning: dict[str, Any] = field(default_factory=dict)
+    identity: str = ""  # see Target.identity
+    walkers: bool = False  # the chains are one ensemble's walkers, and so not independent
+
+    @cached_property
+    def names(self) -> list[str]:
+        return scalar_names(self.parameters)
+
+    @property
+    def sampled(self) -> Array:
+        """Which columns were sampled, rather than derived."""
+        return ~per_scalar(self.parameters, "derived")
+
+    @property
+    def divergences(self) -> int | None:
+        return int(np.sum(self.stats["diverging"])) if "diverging" in self.stats else None
+
+    def __getitem__(self, name: str) -> Array:
+        """The draws of a parameter (`a`) or of one entry (`a[Wilkin]`), with chain and draw first."""
+        for parameter, block in blocks(self.parameters, self.draws):
+            if parameter.name == name:
+                return block
+        if name not in self.names:
+            raise InputError(f"no parameter {name!r} among {[p.name for p in self.parameters]}")
+        return self.draws[..., self.names.index(name)]
+
+    def to_arviz(self) -> Any:
+        """The `xarray.DataTree` that ArviZ reads."""
+        import xarray as xr
+
+        index = {"chain": np.arange(self.draws.shape[0]), "draw": np.arange(self.draws.shape[1])}
+        variables, coordinates = {}, dict(index)
+        for parameter, block in blocks(self.parameters, self.draws):
+            axes = [f"{parameter.name}_dim_{i}" for i in range(len(parameter.shape))]
+            for axis, size in zip(axes, parameter.shape, strict=True):
+                coordinates[axis] = np.array(parameter.labels or range(1, size + 1))
+            attributes = {"units": parameter.unit, "derived": int(parameter.derived)}
+            variables[parameter.name] = ((*index, *axes), block, attributes)
+        about = {"sampler": self.sampler, "pyinfer_identity": self.identity, "walkers": int(self.walkers)}
+        groups = {"posterior": xr.Dataset(variables, coordinates, about)}
+        if self.stats:
+            groups["sample_stats"] = xr.Dataset({k: (tuple(index), v) for k, v in self.stats.items()}, index)
+        return xr.DataTree.from_dict(groups)
+
+    def summary(self) -> Any:
+        """A `pandas.DataFrame` of estimates and diagnostics, one row a scalar."""
+        from pyinfer.diagnostics import summarise
+
+        return summarise(self).table()
+
+    def problems(self) -> list[str]:
+        """Reasons not to trust these draws. Empty when none is found."""
+        from pyinfer.diagnostics import check_health
+
+        return check_health(self).reasons
+
+    def __repr__(self) -> str:
+        chains, draws, columns = self.draws.shape
+        return f"<Run of {self.sampler}: {chains} chains of {draws:,} draws, {columns:,} quantities>"
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        lines = "".join(f"<p>{escape(line)}</p>" for line in [repr(self)[1:-1], *self.problems()])
+        return lines + self.summary().to_html(max_rows=30, float_format="{:.4g}".format)

@@ -1,0 +1,241 @@
+"""A density with names, bounds and a gradient: what a sampler is given."""
+
+import math
+import threading
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from pyinfer.engine.density import EVALUATIONS, STOP, constrain_rows, evaluate_once, make_density
+from pyinfer.engine.pointers import CompiledDensity, Handle, open_python
+from pyinfer.errors import DensityError, InputError
+from pyinfer.limits import MAX_DIMENSIONS, check_count, check_limit
+from pyinfer.parameters import Array, Parameter, blocks, per_scalar, scalar_names
+
+Bound = tuple[float | None, float | None]
+START_ATTEMPTS = 100
+_NO_GRADIENT = np.empty(0)
+
+
+class Target:
+    """A log density of a flat vector of constrained parameters.
+
+    Give `dim`, or `names` with optional `shapes` and `bounds` keyed by name. `grad` is a function for the
+    gradient, or True if `log_prob` returns `(value, gradient)`. `initial` is a constrained starting point.
+    `derive` maps rows of parameters to rows of the parameters marked as derived. `data` is the flat array that
+    a compiled density reads.
+
+    The methods work on unconstrained coordinates, with the Jacobian of the bounds included.
+    """
+
+    def __init__(
+        self,
+        log_prob: Callable[[Array], Any] | CompiledDensity,
+        dim: int | None = None,
+        *,
+        names: Sequence[str | Parameter] | None = None,
+        shapes: Mapping[str, int | tuple[int, ...]] | None = None,
+        bounds: Mapping[str, Bound] | Sequence[Bound] | None = None,
+        grad: Callable[[Array], ArrayLike] | bool | None = None,
+        initial: ArrayLike | None = None,
+        derive: Callable[[Array], Array] | None = None,
+        data: ArrayLike = (),
+    ) -> None:
+        if not (callable(log_prob) or isinstance(log_prob, CompiledDensity)):
+            raise InputError(f"the log density must be a function, not {type(log_prob).__name__}")
+        if dim is None and names is None and initial is not None:
+            dim = np.size(initial)
+        self.parameters = _declare(dim, names, shapes or {}, bounds or {})
+        sampled = [parameter for parameter in self.parameters if not parameter.derived]
+        self.dim = sum(parameter.size for parameter in sampled)
+        check_count("the number of parameters", self.dim, 1)
+        check_limit("parameters", self.dim, MAX_DIMENSIONS)
+        if dim not in (None, self.dim):
+            raise InputError(f"dim is {dim}, but the names and shapes make {self.dim} parameters")
+        self.lower, self.upper = per_scalar(sampled, "lower"), per_scalar(sampled, "upper")
+        is_compiled = isinstance(log_prob, CompiledDensity)
+        self.is_thread_safe = is_compiled
+        self.has_gradient = grad is not False if is_compiled else bool(grad)
+        # Roughly the microseconds of one call. `auto` weighs its own arithmetic against this and never against
+        # a clock, so that draws depend on the seed alone.
+        self.cost = 0.2 + 0.003 * self.dim if is_compiled else 20.0
+        self.identity = uuid.uuid4().hex  # runs that share it have comparable log densities
+        self._log_prob, self._grad, self._derive = log_prob, grad, derive
+        self._data = np.ravel(data)
+        self.initial = None if initial is None else self.unconstrain(np.ravel(initial))
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The name of each column that `constrain` returns."""
+        return scalar_names(self.parameters)
+
+    def open(self, on_error: Callable[[DensityError], None]) -> Handle:
+        """A fresh handle on the density, for one chain."""
+        function, grad = self._log_prob, self._grad
+        if isinstance(function, CompiledDensity):
+            return function.open(self._data)
+        if grad is True:
+            return open_python(lambda theta: function(theta)[0], function, self.dim, on_error)
+        if callable(grad):
+            return open_python(function, lambda theta: _both(function, grad, theta), self.dim, on_error)
+        return open_python(function, None, self.dim, on_error)
+
+    @cached_property
+    def _evaluator(self) -> "Evaluator":
+        return Evaluator(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_evaluator"}
+
+    def log_prob(self, x: ArrayLike) -> float:
+        return self._evaluator.log_prob(x)
+
+    def log_prob_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
+        return self._evaluator.log_prob_and_grad(x)
+
+    def initial_point(self, rng: Generator) -> Array:
+        """The given start, or as in Stan a uniform point of (-2, 2) at which the density is finite."""
+        for _ in range(START_ATTEMPTS if self.initial is None else 1):
+            x = rng.uniform(-2, 2, self.dim) if self.initial is None else self.initial.copy()
+            value, gradient = self.log_prob_and_grad(x) if self.has_gradient else (self.log_prob(x), 0.0)
+            if math.isfinite(value) and np.isfinite(gradient).all():
+                return x
+        what = "gradient is not finite" if math.isfinite(value) else f"log density is {value}"
+        if self.initial is not None:
+            raise InputError(f"bad start: the {what} at {self.constrain(x)}")
+        raise InputError(f"bad start: the {what} at {START_ATTEMPTS} random points; give `initial` or `bounds`")
+
+    def constrain(self, x: ArrayLike) -> Array:
+        """Constrained and derived values, along the last axis."""
+        return self.constrain_in_place(np.array(x, dtype=float, order="C"))
+
+    def constrain_in_place(self, x: Array) -> Array:
+        """`constrain`, free to overwrite `x`, which saves copying a run's draws."""
+        if self._evaluator.density.bounded.size:
+            constrain_rows(self._evaluator.density, x.reshape(-1, self.dim))
+        return self.with_derived(x)
+
+    def with_derived(self, theta: Array) -> Array:
+        return theta if self._derive is None else np.concatenate([theta, self._derive(theta)], axis=-1)
+
+    def unconstrain(self, theta: ArrayLike) -> Array:
+        values = np.array(theta, dtype=float)
+        if values.shape[-1:] != (self.dim,):
+            raise InputError(f"a point has {self.dim} parameters, not shape {values.shape}")
+        outside = ~((values > self.lower) & (values < self.upper))
+        if outside.any():
+            where = tuple(np.argwhere(outside)[0])
+            i = where[-1]
+            raise InputError(f"{self.names[i]} = {values[where]} is not in ({self.lower[i]}, {self.upper[i]})")
+        above = np.where(np.isfinite(self.lower), np.log(values - self.lower), 0.0)
+        below = np.where(np.isfinite(self.upper), np.log(self.upper - values), 0.0)
+        bounded = np.where(np.isfinite(self.lower), above - below, below)
+        return np.where(np.isfinite(self.lower) | np.isfinite(self.upper), bounded, values)
+
+    def unpack(self, theta: ArrayLike) -> dict[str, Array]:
+        """A flat vector as a dictionary of the sampled parameters, each in its own shape."""
+        sampled = [parameter for parameter in self.parameters if not parameter.derived]
+        return {parameter.name: block for parameter, block in blocks(sampled, np.asarray(theta))}
+
+
+class Evaluator:
+    """One chain's private, counted access to a target. A user's sampler receives one as its `target`."""
+
+    def __init__(self, target: Target) -> None:
+        self.dim, self.target = target.dim, target
+        self._errors: list[DensityError] = []
+        self._handle = target.open(self._fail)
+        self.density = make_density(self._handle, target.lower, target.upper, target.has_gradient)
+        self._arguments = tuple(self.density[:5])
+        self._lock = threading.Lock()  # calls share working space
+
+    def _fail(self, error: DensityError) -> None:
+        self._errors.append(error)
+        self.density.counters[STOP] = 1
+
+    def raise_stored_error(self) -> None:
+        if self._errors:
+            self.density.counters[STOP] = 0
+            error = self._errors.pop()
+            raise error if isinstance(error.__cause__, Exception) else error.__cause__ or error
+
+    @property
+    def evaluations(self) -> int:
+        return int(self.density.counters[EVALUATIONS])
+
+    def _evaluate(self, x: ArrayLike, gradient: Array) -> float:
+        point = np.array(x, dtype=float)
+        if point.shape != (self.dim,):
+            raise InputError(f"the target takes an array of shape ({self.dim},), not {point.shape}")
+        with self._lock:
+            value = evaluate_once(*self._arguments, point, gradient)
+            if self._errors:
+                self.raise_stored_error()
+        return value
+
+    def log_prob(self, x: ArrayLike) -> float:
+        return self._evaluate(x, _NO_GRADIENT)
+
+    def log_prob_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
+        if not self.density.has_gradient:
+            return self.log_prob(x), central_differences(self.log_prob, np.asarray(x, dtype=float))
+        gradient = np.zeros(self.dim)
+        return self._evaluate(x, gradient), gradient
+
+    def initial_point(self, rng: Generator) -> Array:
+        return self.target.initial_point(rng)
+
+
+def central_differences(function: Callable[[Array], Any], x: Array, step: float = 6e-6) -> Array:
+    """The derivative of `function` by each coordinate of `x`, along the first axis."""
+    slopes = []
+    for i in range(x.size):
+        offset = np.zeros(x.size)
+        offset[i] = step * max(1.0, abs(x[i]))
+        with np.errstate(invalid="ignore"):
+            slopes.append(np.subtract(function(x + offset), function(x - offset)) / (2 * offset[i]))
+    return np.array(slopes)
+
+
+def _both(function: Callable[[Array], Any], grad: Callable[[Array], Any], theta: Array) -> tuple[float, Any]:
+    value = function(theta.copy())
+    return value, grad(theta) if np.isfinite(value) else 0.0
+
+
+def _declare(
+    dim: int | None,
+    names: Sequence[str | Parameter] | None,
+    shapes: Mapping[str, int | tuple[int, ...]],
+    bounds: Mapping[str, Bound] | Sequence[Bound],
+) -> tuple[Parameter, ...]:
+    if names is None:
+        if dim is None:
+            raise InputError("say how many parameters there are: give `dim`, `names` or `initial`")
+        check_count("dim", dim, 1)
+        if isinstance(bounds, Mapping):
+            names, shapes = ["x"], {"x": dim}
+        else:
+            names = [f"x[{i + 1}]" for i in range(dim)]
+    keys = [name.name if isinstance(name, Parameter) else name for name in names]
+    if isinstance(names, str) or len(set(keys)) < len(keys):
+        raise InputError(f"names must be a list with no repeats, not {names!r}")
+    if not isinstance(bounds, Mapping):
+        if len(bounds) != len(keys):
+            raise InputError(f"there are {len(bounds)} bounds for {len(keys)} parameters")
+        bounds = dict(zip(keys, bounds, strict=True))
+    if unknown := (set(shapes) | set(bounds)) - set(keys):
+        raise InputError(f"shapes or bounds are given for {sorted(unknown)}, which are not among {keys}")
+
+    def declare(name: str) -> Parameter:
+        lower, upper = bounds.get(name) or (None, None)
+        low, high = -math.inf if lower is None else float(lower), math.inf if upper is None else float(upper)
+        if not low < high:
+            raise InputError(f"the lower bound of {name}, {low}, is not below its upper bound, {high}")
+        return Parameter(name, tuple(int(n) for n in np.atleast_1d(shapes.get(name, ()))), low, high)
+
+    return tuple(name if isinstance(name, Parameter) else declare(name) for name in names)

@@ -1,0 +1,79 @@
+"""The stages of warm-up that the Hamiltonian samplers share. All chains pool what they learn."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pyinfer.engine.frame import Frame, diagonal_frame
+from pyinfer.engine.point import MODEL_LOG_DENSITY, X_GRADIENT, X
+from pyinfer.kernels.loop import LP, Kernel
+from pyinfer.kernels.move import NUTS, Move
+from pyinfer.parameters import Array
+from pyinfer.tuning.chains import Chains, Window
+
+Fit = Callable[[Array, Array, Array], Frame]  # (draws, gradients, fallback scale)
+APPROACH_WINDOW = 6
+
+
+class Tuned(NamedTuple):
+    """What warm-up hands to sampling."""
+
+    frame: Frame
+    kernel: Kernel
+
+
+def tuning(move: Move, acceptance: float) -> Kernel:
+    # Past a quarter turn, the rotating integrator's steps get no longer.
+    return Kernel(move, move, 0.0, acceptance, math.pi / 2 if move.rotate else math.inf)
+
+
+def first_frame(chains: Chains) -> Frame:
+    """Before any draw, a gradient's size is the only hint of a coordinate's scale."""
+    slope = np.abs(chains.row(X_GRADIENT)).max(axis=0)
+    return diagonal_frame(chains.row(X)[0], 1 / np.sqrt(np.clip(slope, 1.0, 1e30)))
+
+
+def approach(chains: Chains, fit: Fit, most: int) -> tuple[Frame, float]:
+    """Bring the chains to the typical set in at most `most` transitions; returns a rough frame and a step.
+
+    Windows are short and trees shallow, as the geometry far out says little about the posterior.
+    """
+    frame, step = first_frame(chains), 0.5 * chains.dim**-0.25
+    previous, calm = -math.inf, 0
+    count = max(APPROACH_WINDOW, 24 // len(chains))
+    for index in range(most // count):
+        move = Move(NUTS, step, limit=min(3 + index // 2, 8))
+        window = chains.advance(frame, tuning(move, 0.65), count)
+        if index > 0:
+            _rescue_stragglers(chains, window)
+        lp = window.statistics[..., LP]
+        level = lp.sum(axis=1) / count
+        near = np.argsort(-level)[: max(1, np.count_nonzero(level > level.max() - _far_behind(chains.dim)))]
+        frame = fit(window.draws[near], window.gradients[near], frame.scale * min(1.0, 4 * window.settled_step()))
+        step = max(window.settled_step(), 0.2 * chains.dim**-0.25)
+        # In the typical set the log density wanders by sqrt(dim / 2), so a smaller gain is no longer a climb.
+        calm = calm + 1 if level.mean() - previous < math.sqrt(chains.dim / 2) + 1 else 0
+        previous = level.mean()
+        if calm == 2:
+            break
+    return frame, step
+
+
+def _far_behind(dim: int) -> float:
+    return 50 + 10 * math.sqrt(dim)
+
+
+def _rescue_stragglers(chains: Chains, window: Window) -> None:
+    """Restart a chain that is stuck far below the best one, from that one's point.
+
+    A start in an explosive region (an ARMA model with |theta| > 1, say) otherwise takes tiny steps for ever.
+    Modes of comparable height are left apart, for R-hat to report.
+    """
+    level = chains.row(MODEL_LOG_DENSITY)[:, 0]
+    best = chains.members[int(level.argmax())]
+    climbed = level - window.statistics[:, 0, LP]
+    for chain, gap, gain in zip(chains.members, level.max() - level, climbed, strict=True):
+        if gap > _far_behind(chains.dim) and gain < gap:
+            chain.point[:] = best.point

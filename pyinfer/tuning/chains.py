@@ -1,0 +1,159 @@
+"""A set of chains that advance together, with their clock."""
+
+import math
+import pickle
+import time
+from concurrent.futures import FIRST_EXCEPTION, Executor, wait
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from pyinfer.engine.density import EVALUATIONS, NANS, STOP, TRANSITIONS
+from pyinfer.engine.frame import WORK_ROWS, Frame
+from pyinfer.engine.point import MODEL_LOG_DENSITY, POINT_ROWS, X_GRADIENT, Space, X
+from pyinfer.kernels.loop import STATISTICS, STEP_SIZE, Kernel, advance
+from pyinfer.kernels.move import make_scratch
+from pyinfer.parameters import Array
+from pyinfer.target import Evaluator, Target
+
+# Python densities share one interpreter, so only processes give them a second core. Starting those takes seconds.
+WORTH_PROCESSES_SECONDS = 6.0
+
+
+class Window(NamedTuple):
+    """Consecutive transitions of all chains, as (chain, draw, ...)."""
+
+    draws: Array
+    gradients: Array
+    statistics: Array
+
+    def mean(self, column: int) -> float:
+        return float(self.statistics[..., column].mean())
+
+    def settled_step(self) -> float:
+        """The typical step over the second half, once tuning has closed in."""
+        steps = self.statistics[:, self.statistics.shape[1] // 2 :, STEP_SIZE]
+        return math.exp(np.log(steps).mean())
+
+
+class Chain:
+    def __init__(self, target: Target, rng: Generator) -> None:
+        self.evaluator, self.rng = Evaluator(target), rng
+        self.counters = self.evaluator.density.counters
+        self.point = np.zeros((POINT_ROWS, target.dim))
+        self._scratch, self._work = make_scratch(target.dim), np.empty((WORK_ROWS, target.dim))
+
+    def place(self, x: Array, with_gradient: bool) -> None:
+        self.point[X] = x
+        if with_gradient:
+            self.point[MODEL_LOG_DENSITY, 0], gradient = self.evaluator.log_prob_and_grad(x)
+            self.point[X_GRADIENT] = np.where(np.isfinite(gradient), gradient, 0.0)
+        else:
+            self.point[MODEL_LOG_DENSITY, 0] = self.evaluator.log_prob(x)
+
+    def advance(self, frame: Frame, kernel: Kernel, draws: Array, gradients: Array, statistics: Array) -> float:
+        """Fill the arrays, and return the seconds that it took."""
+        start = time.perf_counter()
+        space = Space(self.evaluator.density, frame, self._work)
+        advance(space, kernel, self.point, self._scratch, self.rng, draws, gradients, statistics)
+        self.evaluator.raise_stored_error()
+        if self.counters[STOP]:
+            raise InterruptedError("sampling was stopped")
+        return time.perf_counter() - start
+
+
+def _advance_elsewhere(
+    target: Target, point: Array, rng: Generator, frame: Frame, kernel: Kernel, shapes: list[tuple[int, ...]]
+) -> tuple[Array, Generator, Array, list[Array], float]:
+    chain = Chain(target, rng)
+    chain.point = point
+    arrays = [np.empty(shape) for shape in shapes]
+    chain.advance(frame, kernel, *(array[:0] for array in arrays))  # loads the kernel, off the clock
+    seconds = chain.advance(frame, kernel, *arrays)
+    return chain.point, chain.rng, chain.counters, arrays, seconds
+
+
+class Chains:
+    """`threads` runs compiled densities; Python ones move to `cores` processes once that pays."""
+
+    def __init__(self, target: Target, rngs: list[Generator], threads: Executor | None, cores: int) -> None:
+        self.target, self.dim = target, target.dim
+        self.members = [Chain(target, rng) for rng in rngs]
+        self._threads, self._cores = threads, cores
+        self._processes: Executor | None = None
+        self._overlap = 0.0  # seconds that parallel chains saved
+        self._seconds_per_transition = 0.0
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def clock(self) -> float:
+        """Seconds as if the chains ran one after another, so that all work counts once."""
+        return time.perf_counter() + self._overlap
+
+    def count(self, slot: int) -> int:
+        return sum(int(chain.counters[slot]) for chain in self.members)
+
+    def row(self, index: int) -> Array:
+        """One row of every chain's current point."""
+        return np.array([chain.point[index] for chain in self.members])
+
+    def stop(self) -> None:
+        """End the work at the next density call. Safe to call from another thread."""
+        for chain in self.members:
+            chain.counters[STOP] = 1
+        if self._processes is not None:
+            self._processes.shutdown(wait=False, kill_workers=True)  # type: ignore[call-arg]
+
+    def advance(self, frame: Frame, kernel: Kernel, count: int, keep_gradients: bool = True) -> Window:
+        chains = len(self)
+        window = Window(
+            np.empty((chains, count, self.dim)),
+            np.empty((chains, count * keep_gradients, self.dim)),
+            np.empty((chains, count, len(STATISTICS))),
+        )
+        start = time.perf_counter()
+        if self._threads is not None:
+            tasks = [
+                self._threads.submit(chain.advance, frame, kernel, *arrays)
+                for chain, *arrays in zip(self.members, *window, strict=True)
+            ]
+            finished, _ = wait(tasks, return_when=FIRST_EXCEPTION)
+            seconds = sum(task.result() for task in finished)
+        elif self._use_processes(count):
+            seconds = self._advance_in_processes(frame, kernel, window)
+        else:
+            seconds = sum(c.advance(frame, kernel, *rows) for c, *rows in zip(self.members, *window, strict=True))
+        self._overlap += max(0.0, seconds - (time.perf_counter() - start))
+        self._seconds_per_transition = seconds / max(count, 1)
+        return window
+
+    def _use_processes(self, count: int) -> bool:
+        if self._cores > 1 and self._seconds_per_transition * count > WORTH_PROCESSES_SECONDS:
+            import cloudpickle
+            import loky
+
+            try:
+                cloudpickle.dumps(self.target)
+            except (pickle.PicklingError, TypeError, ValueError):
+                self._cores = 1
+            else:
+                self._processes = self._processes or loky.ProcessPoolExecutor(self._cores)
+        return self._processes is not None
+
+    def _advance_in_processes(self, frame: Frame, kernel: Kernel, window: Window) -> float:
+        assert self._processes is not None
+        shapes = [array.shape[1:] for array in window]
+        tasks = [
+            self._processes.submit(_advance_elsewhere, self.target, c.point, c.rng, frame, kernel, shapes)
+            for c in self.members
+        ]
+        total = 0.0
+        for index, (chain, task) in enumerate(zip(self.members, tasks, strict=True)):
+            chain.point, chain.rng, counters, arrays, seconds = task.result()
+            chain.counters[[TRANSITIONS, EVALUATIONS, NANS]] += counters[[TRANSITIONS, EVALUATIONS, NANS]]
+            for whole, filled in zip(window, arrays, strict=True):
+                whole[index] = filled
+            total += seconds
+        return total

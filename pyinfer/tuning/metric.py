@@ -1,0 +1,110 @@
+"""Linear frames, fitted to draws and gradients by Fisher divergence (arXiv 2603.18845), or to draws alone.
+
+A unit Gaussian has gradient -y. The frame that comes closest to that has, with Cx and Cg the covariances of the
+draws and of the gradients, the variances sqrt(Cx_ii / Cg_ii) if diagonal, and if dense the S that solves
+S Cg S = Cx. For a Gaussian this is exact after dim + 1 draws, wherever they lie.
+"""
+
+import numpy as np
+
+from pyinfer.engine.frame import Frame, diagonal_frame
+from pyinfer.errors import InputError
+from pyinfer.parameters import Array
+
+
+def _centered(values: Array) -> Array:
+    """Rows of all chains, each about its own mean, so that chains in different places do not inflate a scale."""
+    return (values - values.sum(axis=1, keepdims=True) / values.shape[1]).reshape(-1, values.shape[-1])
+
+
+def _sum_of_squares(rows: Array) -> Array:
+    return np.einsum("ij,ij->j", rows, rows)
+
+
+def fit_linear(draws: Array, gradients: Array, fallback: Array, rank: int, least_stretch: float = 1.0) -> Frame:
+    """Fit to (chain, draw, dim) arrays.
+
+    `fallback` gives the scale of a coordinate that did not move. At most `rank` directions are kept, and only
+    those that stretch or shrink by more than `least_stretch`.
+    """
+    x, g = _centered(draws), _centered(gradients)
+    scale = np.sqrt(np.sqrt(_sum_of_squares(x) / _sum_of_squares(g)))
+    scale = np.where((scale > 0) & (scale < np.inf), scale, fallback)
+    frame = diagonal_frame(draws.reshape(x.shape).sum(axis=0) / len(x), scale)
+    rank = min(rank, scale.size)
+    if rank < 1 or scale.size == 1:
+        return frame
+    x /= scale
+    g *= scale
+    if scale.size <= 3 * rank and scale.size < len(x):
+        variances, directions = _solve_dense(x, g)
+    else:
+        # Directions picked from a sample look stretched in that sample, so measure them on the other half.
+        half = len(x) // 2
+        basis = _leading_subspace(x[:half], g[:half], max(1, min(rank, half // 4)))
+        variances, within = _solve_dense(x[half:] @ basis, g[half:] @ basis)
+        directions = basis @ within
+    size = np.abs(np.log(variances)) / 2
+    kept = np.argsort(-size)[: min(rank, np.count_nonzero(size > np.log(least_stretch)))]
+    return frame._replace(directions=np.ascontiguousarray(directions[:, kept].T), stretch=np.sqrt(variances[kept]))
+
+
+def _solve_dense(x: Array, g: Array) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors of the S with S Cg S = Cx; the identity if the rows cannot tell."""
+    identity = np.eye(x.shape[1])
+    of_x, of_g = x.T @ x, g.T @ g
+    ridge = 1e-9 * of_x.trace() / len(identity) * identity
+    try:
+        root = np.linalg.cholesky(of_x + ridge)
+        values, vectors = np.linalg.eigh(root.T @ (of_g + ridge) @ root)
+        factor = root @ vectors * np.maximum(values, 1e-18 * values[-1]) ** -0.25
+        variances, directions = np.linalg.eigh(factor @ factor.T)
+    except np.linalg.LinAlgError:
+        return identity.diagonal(), identity
+    return (variances, directions) if variances[0] > 0 else (identity.diagonal(), identity)
+
+
+def _leading_subspace(x: Array, g: Array, count: int) -> Array:
+    """An orthonormal basis near the `count` widest and the `count` narrowest directions."""
+    # Cx - Cg is zero where the frame is already right, so its extreme eigenvectors are what is left to fix.
+    total, difference = x + g, x - g
+    basis = total[: 2 * count].T
+    for _ in range(3):
+        basis = np.linalg.qr(total.T @ (difference @ basis) + difference.T @ (total @ basis)).Q
+    return basis
+
+
+def misfit(y: Array, gradients: Array) -> Array:
+    """The Fisher divergence from a unit Gaussian, by coordinate, of whitened (chain, draw, dim) arrays."""
+    residual = _centered(y + gradients)
+    return _sum_of_squares(residual) / len(residual)
+
+
+def frame_from_covariance(center: Array, covariance: Array) -> Frame:
+    covariance = np.atleast_2d(np.asarray(covariance, dtype=float))
+    if covariance.shape != (center.size,) * 2:
+        raise InputError(f"the proposal covariance must have shape {(center.size,) * 2}, not {covariance.shape}")
+    if np.isfinite(covariance).all() and (covariance.diagonal() > 0).all():
+        scale = np.sqrt(covariance.diagonal())
+        correlation = covariance / np.outer(scale, scale)
+        variances, directions = np.linalg.eigh(correlation)
+        if variances[0] > 0 and np.allclose(correlation, correlation.T):
+            frame = diagonal_frame(center, scale)
+            return frame._replace(directions=np.ascontiguousarray(directions.T), stretch=np.sqrt(variances))
+    raise InputError("the proposal covariance must be symmetric and positive definite")
+
+
+def refit_to_draws(frame: Frame, draws: Array, step: float, dense: bool) -> Frame:
+    """The draws' covariance, shrunk towards the one for which `step` would be the best random-walk step."""
+    x = _centered(draws)
+    dim = x.shape[1]
+    center = draws.reshape(x.shape).mean(axis=0)
+    moves = np.count_nonzero(np.diff(draws[..., 0], axis=1))
+    weight = moves / (moves + 5 * dim**2 if dense else moves + 5 * dim)
+    prior_scale = frame.scale * step * np.sqrt(dim) / 2.38
+    if not dense:
+        variance = weight * _sum_of_squares(x) / len(x) + (1 - weight) * prior_scale**2
+        return diagonal_frame(center, np.sqrt(variance))
+    correlation = np.eye(dim) + (frame.directions.T * (frame.stretch**2 - 1)) @ frame.directions
+    covariance = weight * x.T @ x / len(x) + (1 - weight) * correlation * np.outer(prior_scale, prior_scale)
+    return frame_from_covariance(center, covariance + 1e-12 * np.diag(covariance.diagonal()))
