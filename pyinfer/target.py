@@ -85,6 +85,13 @@ class Target:
             return open_python(function, lambda theta: _both(function, grad, theta), self.dim, on_error)
         return open_python(function, None, self.dim, on_error)
 
+    def python_functions(self) -> tuple[Callable[[Array], Any], Callable[[Array], float]]:
+        """`log_prob_and_grad` and `log_prob` for another library, with nothing of ours in the way if none is needed."""
+        function = self._log_prob
+        if isinstance(function, CompiledDensity) or self._evaluator.density.bounded.size or callable(self._grad):
+            return self.log_prob_and_grad, self.log_prob
+        return (function, self.log_prob) if self._grad else (self.log_prob_and_grad, function)
+
     @cached_property
     def _evaluator(self) -> "Evaluator":
         return Evaluator(self)

@@ -1,0 +1,1 @@
+"""The benchmark grid: problems by samplers by seeds, in worker processes, resumable."""

@@ -1,0 +1,1 @@
+"""Reading saved draws, whichever program wrote them."""

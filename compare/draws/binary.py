@@ -1,0 +1,95 @@
+"""Draws in netCDF, HDF5 and NumPy files. Nothing is ever unpickled."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from compare.draws import arrays
+from pyinfer.errors import InputError
+from pyinfer.limits import MAX_STORED_VALUES, check_limit
+from pyinfer.parameters import Parameter
+from pyinfer.run import Run
+
+SUFFIXES = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5", ".npy", ".npz", ".pkl", ".pickle")
+_DAMAGE = OSError, ValueError, KeyError, EOFError, RuntimeError, TypeError, SyntaxError, TokenError
+_DAMAGE_OF_ZIP = zipfile.BadZipFile, zlib.error
+
+
+def read(path: Path, names: Sequence[str] | None) -> Run:
+    suffix = path.suffix.lower()
+    if suffix in (".pkl", ".pickle"):
+        raise InputError(f"{path}: a pickle can run code, so it is never opened; save the draws as netCDF or .npy")
+    try:
+        return _numpy(path, names) if suffix in (".npy", ".npz") else _hdf5(path, names)
+    except InputError:
+        raise
+    except (*_DAMAGE, *_DAMAGE_OF_ZIP) as error:
+        cause = "it holds pickled objects, which are never loaded" if "pickle" in str(error) else error
+        raise InputError(f"{path}: this cannot be read as draws ({cause})") from error
+
+
+def _numpy(path: Path, names: Sequence[str] | None) -> Run:
+    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        if loaded.dtype.names:
+            return arrays.from_variables({name: loaded[name] for name in loaded.dtype.names}, path)
+        return arrays.from_array(loaded, names, path)
+    with loaded:
+        check_limit(f"{path}: values", sum(item.file_size for item in loaded.zip.infolist()) // 8, MAX_STORED_VALUES)
+        variables = dict(loaded)
+    labels = [variables.pop(key).astype(str).tolist() for key in list(variables) if variables[key].dtype.kind in "US"]
+    if len(variables) == 1 and (labels or set(variables) <= {"arr_0", "draws", "samples", "chain", "chains"}):
+        return arrays.from_array(*variables.values(), labels[0] if labels else names, path)
+    return arrays.from_variables(variables, path)
+
+
+def _hdf5(path: Path, names: Sequence[str] | None) -> Run:
+    import h5py
+    import xarray as xr
+
+    with h5py.File(path, "r") as file:
+        for group in file.values():
+            if isinstance(group, h5py.Group) and "chain" in group and "iteration" in group.attrs:
+                check_limit(f"{path}: values", group["chain"].size, MAX_STORED_VALUES)
+                return arrays.from_walkers(group["chain"][: group.attrs["iteration"]], names, path)
+    with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False) as tree:
+        return from_arviz(tree, path)
+
+
+def from_arviz(data: Any, where: object) -> Run:
+    """An InferenceData, a DataTree or a Dataset. Entries are named by their labels, or else counted from 1."""
+    posterior = getattr(data, "posterior", data)
+    variables = {name: v for name, v in posterior.data_vars.items() if {"chain", "draw"} <= set(v.dims)}
+    if not variables:
+        raise InputError(f"{where}: there is no posterior with the dimensions chain and draw")
+    check_limit(f"{where}: values", sum(v.size for v in variables.values()), MAX_STORED_VALUES)
+    parameters, columns = [], []
+    for name, variable in variables.items():
+        variable = variable.transpose("chain", "draw", ...)
+        index = variable[variable.dims[2]].values if variable.ndim == 3 else np.empty(0)
+        labels = tuple(map(str, index)) if index.dtype.kind in "USOT" else ()
+        unit, derived = str(variable.attrs.get("units", "")), bool(variable.attrs.get("derived"))
+        parameters.append(Parameter(str(name), variable.shape[2:], labels=labels, unit=unit, derived=derived))
+        columns.append(arrays.numeric(variable.values, where).reshape(*variable.shape[:2], parameters[-1].size))
+    draws = np.concatenate(columns, axis=-1)
+    if 0 in draws.shape:
+        raise InputError(f"{where}: there are no draws")
+
+    recorded = data.sample_stats.data_vars.items() if hasattr(data, "sample_stats") else ()
+    stats = {str(k): v.transpose("chain", "draw").values for k, v in recorded if set(v.dims) == {"chain", "draw"}}
+    about = posterior.attrs
+    from_emcee = about.get("inference_library") == "emcee"
+    return Run(
+        str(about.get("sampler", "saved")),
+        tuple(parameters),
+        draws,
+        stats,
+        tuning={"has_burn_in": from_emcee},
+        identity=str(about.get("pyinfer_identity", "")),
+        walkers=from_emcee or bool(about.get("walkers")),
+    )

@@ -1,0 +1,1 @@
+"""Whether two sides agree, and how fast each is. docs/verdict.md gives the method."""

@@ -1,0 +1,87 @@
+"""The verdict on two finished sets of draws, where no rerun is possible."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from compare.draws.load import load_draws
+from compare.judge.differences import NO_FOURTH_MOMENT, measure, shared_columns
+from compare.judge.verdict import (
+    DISAGREE,
+    INCONCLUSIVE,
+    LEVEL_WITHOUT_RERUN,
+    Verdict,
+    disagreement,
+    equivalence,
+    round_up,
+)
+from pyinfer.diagnostics import check_health, summarise
+from pyinfer.errors import InputError
+from pyinfer.parameters import Parameter
+from pyinfer.run import Run
+
+SETTLING_ESS = 5_000
+
+
+def agreement(a: Any, b: Any, *, names: Sequence[str] | None = None, discard: float | None = None) -> Verdict:
+    """Judge `a` against the reference `b`. Each is anything that `load_draws` takes."""
+    first, second = (load_draws(side, names=names, discard=discard) for side in (a, b))
+    in_a, in_b = shared_columns(first.names, second.names)
+    if not in_a:
+        raise InputError(
+            f"no parameter names match: A has {_listed(first.names)}, and B has {_listed(second.names)}. "
+            "An array's columns can be named with --names"
+        )
+    notes = [f"{side}: {run.tuning['note']}" for side, run in (("A", first), ("B", second)) if "note" in run.tuning]
+    for side, run, shared in ("A", first, set(in_a)), ("B", second, set(in_b)):
+        if alone := [name for i, name in enumerate(run.names) if i not in shared]:
+            notes.append(f"Only in {side}, and not compared: {_listed(alone)}")
+    verdict = _judge(_narrowed(first, in_a), _narrowed(second, in_b))
+    verdict.notes += notes
+    return verdict
+
+
+def assert_agrees(a: Any, b: Any, **options: Any) -> Verdict:
+    """Fail, with the reason, unless `agreement(a, b)` is `agree`."""
+    __tracebackhide__ = True
+    verdict = agreement(a, b, **options)
+    if not verdict:
+        raise AssertionError(str(verdict))
+    return verdict
+
+
+def _judge(a: Run, b: Run) -> Verdict:
+    health = {"A": check_health(a), "B": check_health(b)}
+    if faults := [f"in {side}, {fault}" for side, found in health.items() for fault in found.faults]:
+        return Verdict(DISAGREE, "; ".join(faults))
+    if doubts := [f"{side}: {doubt}" for side, found in health.items() for doubt in found.doubts]:
+        weak = a if health["A"].doubts else b
+        needed = round_up(weak.draws.shape[1] * max(4, SETTLING_ESS / np.nanmin(summarise(weak).ess, initial=400)))
+        return Verdict(INCONCLUSIVE, f"{'; '.join(doubts)}. Try about {needed:,} draws a chain", draws_needed=needed)
+    if count := health["B"].divergences:
+        reason = f"the reference, B, has {count} divergent transitions; rerun it with a higher adapt_delta"
+        return Verdict(INCONCLUSIVE, f"{reason} or a better parameterisation")
+
+    differences = measure(a, b, 0.0 if a.identity and a.identity == b.identity else None)
+    if len(found := differences.significant(LEVEL_WITHOUT_RERUN)):
+        verdict = disagreement(found, differences, LEVEL_WITHOUT_RERUN)
+    else:
+        verdict = equivalence(differences, LEVEL_WITHOUT_RERUN, a.draws.shape[1])
+    heavy = np.fmin(summarise(a).tail_shape, summarise(b).tail_shape) >= NO_FOURTH_MOMENT
+    if heavy.any():
+        verdict.notes.append(f"Heavy tails, so no sd was compared: {_listed(summarise(a).names[heavy].tolist())}")
+    verdict.notes += [f"A has {reason}" for reason in health["A"].reasons]
+    return verdict
+
+
+def _narrowed(run: Run, columns: list[int]) -> Run:
+    if columns == list(range(len(run.names))):
+        return run
+    sampled = run.sampled
+    parameters = tuple(Parameter(run.names[i], derived=not sampled[i]) for i in columns)
+    return Run(run.sampler, parameters, run.draws[..., columns], run.stats, identity=run.identity, walkers=run.walkers)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")

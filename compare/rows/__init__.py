@@ -1,0 +1,1 @@
+"""The rows of a comparison: every sampler, whoever wrote it, behind one call."""

@@ -1,0 +1,1 @@
+"""Everything that touches Stan: its programs, CmdStan, and the in-process density."""

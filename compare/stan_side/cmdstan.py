@@ -1,0 +1,159 @@
+"""Running a built CmdStan program: NUTS through cmdstanpy, and the density at given points."""
+
+import json
+import logging
+import re
+import subprocess
+import time
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from loky import cpu_count
+
+from compare.stan_side.program import Program, match_columns
+from compare.stan_side.toolchain import build
+from pyinfer.driver import chain_generators
+from pyinfer.errors import InputError, SetupError
+from pyinfer.parameters import Array, blocks
+from pyinfer.run import Run, Seconds
+from pyinfer.target import Target
+
+ARVIZ_NAMES = {
+    "lp__": "lp",
+    "accept_stat__": "acceptance_rate",
+    "stepsize__": "step_size",
+    "treedepth__": "tree_depth",
+    "n_leapfrog__": "n_steps",
+    "divergent__": "diverging",
+    "energy__": "energy",
+}
+TIMER_RESOLUTION = 0.001
+
+
+def read_stan_csv(path: Path | str) -> pd.DataFrame:
+    return pd.read_csv(path, comment="#", dtype=float, encoding="utf-8-sig", encoding_errors="replace")
+
+
+def sampler_stats(names: list[str], table: Array) -> dict[str, Array]:
+    """Stan's own columns of (chain, draw, column), under ArviZ's names."""
+    stats = {ARVIZ_NAMES[name]: table[..., i].copy() for i, name in enumerate(names) if name in ARVIZ_NAMES}
+    return {name: values > 0 if name == "diverging" else values for name, values in stats.items()}
+
+
+def in_target_order(target: Target, stan_names: list[str], table: Array) -> Array:
+    """Stan's draws as the target's columns. What Stan did not output, the target derives."""
+    if hasattr(target, "stan_names"):
+        return table[..., match_columns(stan_names, target.parameters)]
+    sampled = [parameter for parameter in target.parameters if not parameter.derived]
+    return target.with_derived(table[..., match_columns(stan_names, sampled)])
+
+
+class CmdStanProgram:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.executable, self.compile_seconds = build(program.code)
+        self._folder = TemporaryDirectory(prefix="pyinfer-")
+        self._data = Path(self._folder.name) / "data.json"
+        self._data.write_text(program.data_json)
+
+    @cached_property
+    def _model(self) -> Any:
+        import cmdstanpy
+
+        # Its warnings repeat what our health checks say, and its errors come back as exceptions.
+        cmdstanpy.utils.get_logger().setLevel(logging.CRITICAL)
+        return cmdstanpy.CmdStanModel(exe_file=self.executable)
+
+    def _run(self, *arguments: str) -> tuple[pd.DataFrame | None, str]:
+        """The output of one of the program's methods, or else None and its complaint."""
+        with TemporaryDirectory() as folder:
+            output = Path(folder) / "output.csv"
+            command = [str(self.executable), *arguments, "data", f"file={self._data}"]
+            command += ["output", f"file={output}", "sig_figs=18"]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            if done.returncode == 0:
+                return read_stan_csv(output), ""
+        message = done.stderr.strip() or done.stdout.strip()[-500:]
+        if done.returncode < 0 or done.returncode == 127:
+            raise SetupError(f"the built Stan program cannot run; see `pyinfer doctor`. {message}")
+        return None, message
+
+    @cached_property
+    def parameter_names(self) -> list[str]:
+        """The scalars of the parameters block, in Stan's order."""
+        table, message = self._run("sample", "num_samples=0", "algorithm=fixed_param", "random", "seed=1")
+        if table is None:
+            raise InputError(f"CmdStan: {message}")
+        block = re.search(r"(?:^|\})\s*parameters\s*\{([^}]*)\}", self.program.code)
+        declared = re.findall(r"(\w+)\s*[,;]", re.sub(r"<[^>]*>|\[[^]]*\]", "", block[1] if block else ""))
+        return [name for name in table.columns if name.split(".")[0] in declared]
+
+    def log_density(self, points: Array, jacobian: bool = True) -> tuple[Array, Array]:
+        """Values and gradients at rows of unconstrained `points`; -inf where Stan rejects one."""
+        given = Path(self._folder.name) / "points.json"
+        given.write_text(json.dumps({"params_r": points.tolist()}))
+        table, message = self._run("log_prob", f"unconstrained_params={given}", f"jacobian={int(jacobian)}")
+        if table is not None:
+            return table.to_numpy()[:, 0], table.to_numpy()[:, 1:]
+        if "Error during log_prob calculation" not in message:
+            raise InputError(f"CmdStan: {message}")
+        if len(points) == 1:
+            return np.array([-np.inf]), np.full(points.shape, np.nan)
+        # One rejection fails a whole batch.
+        values, gradients = zip(*(self.log_density(point[None], jacobian) for point in points), strict=True)
+        return np.concatenate(values), np.concatenate(gradients)
+
+    def sample(
+        self, target: Target, name: str, draws: int, seed: int, count_gradients: bool = False, **settings: Any
+    ) -> Run:
+        """Four chains from the starts that our samplers use with this seed.
+
+        Counting gradients means writing warm-up out, which a timed run should not have to do.
+        """
+        wall = time.perf_counter()
+        starts = [self._initial_values(target, target.initial_point(rng)) for rng in chain_generators(seed, 4)]
+        with TemporaryDirectory() as folder:
+            try:
+                fit = self._model.sample(
+                    str(self._data),
+                    chains=4,
+                    parallel_chains=min(4, cpu_count()),
+                    seed=seed % 2**31,
+                    inits=starts,
+                    iter_sampling=draws,
+                    save_warmup=count_gradients,
+                    output_dir=folder,
+                    show_progress=False,
+                    refresh=10**6,
+                    **settings,
+                )
+            except RuntimeError as error:
+                raise SetupError(f"CmdStan failed: {str(error).split('Command and output')[0].strip()}") from error
+            frames = [read_stan_csv(path) for path in fit.csv_files]
+            warmup, sampling = np.sum([_elapsed(Path(path)) for path in fit.csv_files], axis=0)
+        names, table = list(frames[0].columns), np.array([frame.to_numpy() for frame in frames])
+        evaluations = int(table[..., names.index("n_leapfrog__")].sum()) if count_gradients else None
+        table = table[:, -draws:]
+        seconds = Seconds(self.compile_seconds, warmup, sampling, time.perf_counter() - wall)
+        values, stats = in_target_order(target, names, table), sampler_stats(names, table)
+        return Run(name, target.parameters, values, stats, seconds, evaluations, tuning=settings)
+
+    def _initial_values(self, target: Target, x: Array) -> dict[str, Any]:
+        values = {}
+        for parameter, block in blocks(target.parameters, target.constrain(x)):
+            if not parameter.derived:
+                # Optional parameters are arrays of one in Stan, and scalars in Python.
+                declared_as_array = re.search(rf"array\s*\[[^;]*\b{re.escape(parameter.name)}\s*;", self.program.code)
+                values[parameter.name] = np.atleast_1d(block) if declared_as_array else block
+        return values
+
+
+def _elapsed(path: Path) -> list[float]:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 400))
+        times = re.findall(rb"([\d.e+-]+) seconds \((?:Warm-up|Sampling)\)", file.read())
+    return [max(float(seconds), TIMER_RESOLUTION / 2) for seconds in times]

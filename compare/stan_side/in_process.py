@@ -1,0 +1,108 @@
+"""A Stan program's own density as a `Target`, through BridgeStan's C interface."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compare.stan_side.program import Program, group_columns
+from pyinfer.engine.pointers import Handle, constrain_through_bridge, open_bridge
+from pyinfer.errors import DensityError, InputError
+from pyinfer.parameters import Array
+from pyinfer.readers.cells import read_text
+from pyinfer.target import Target
+
+
+def explain(error: Exception, where: str) -> InputError:
+    """Stan's own message, with what to do about it."""
+    message = str(error).strip().replace("'string'", repr(where))
+    if "old array syntax" in message or "removed in Stan 2.33" in message:
+        message += (
+            "\nStan 2.33 removed this syntax. Write `array[N] real x;` for `real x[N];`, or update the whole file "
+            "with the stanc of CmdStan 2.32: stanc --auto-format --canonicalize=deprecations model.stan"
+        )
+    elif "unsupported" in message.lower():
+        message += (
+            "\nstanli, which gives pyinfer Stan's density in-process, cannot run this program. Build it with "
+            "BridgeStan and pass the library: --library model_model.so"
+        )
+    return InputError(message if where in message else f"{where}: {message}")
+
+
+def check_syntax(path: Path) -> None:
+    """Parse the file as the user wrote it, so that an error names the right file and line."""
+    import stanli
+
+    try:
+        stanli.stan_to_mir(read_text(path), include_paths=[str(path.absolute().parent)])
+    except RuntimeError as error:
+        if "Could not find include" not in str(error):  # `read_program` also looks beside the including file
+            raise explain(error, str(path)) from error
+
+
+class StanTarget(Target):
+    """Runs on stanli, or on `library` if the user built one with BridgeStan."""
+
+    def __init__(self, program: Program, library: Path | None = None, where: str = "the Stan program") -> None:
+        self.program, self.library, self.where = program, library, where
+        model = self.model
+        if model.param_unc_num() == 0:
+            raise InputError(f"{where}: the program has no parameters to sample")
+        super().__init__(model.log_density, model.param_unc_num(), grad=True)
+        self._log_prob = None  # type: ignore[assignment]
+        self.stan_names: list[str] = model.param_names(include_tp=True)
+        self.unconstrained_names: list[str] = model.param_unc_names()
+        self.parameters, self._order = group_columns(self.stan_names, derived_from=model.param_num())
+        self.cost, self.identity = 2.0 + 0.02 * self.dim, program.fingerprint
+        self.is_thread_safe = "STAN_THREADS=true" in model.model_info()
+
+    @cached_property
+    def model(self) -> Any:
+        """The `bridgestan.StanModel`."""
+        import bridgestan
+        import stanli
+
+        try:
+            if self.library is not None:
+                return bridgestan.StanModel(self.library, self.program.data_json, capture_stan_prints=False, warn=False)
+            data = json.loads(self.program.data_json)
+            return stanli.bridgestan_model(stan_code=self.program.code, data=data, capture_stan_prints=False)
+        except (RuntimeError, OSError, AttributeError, ValueError) as error:
+            raise explain(error, str(self.library or self.where)) from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key != "model"}
+
+    def open(self, on_error: Callable[[DensityError], None]) -> Handle:
+        return open_bridge(self.model)
+
+    def constrain_in_place(self, x: Array) -> Array:
+        values = np.empty((x.size // self.dim, len(self._order)))
+        constrain_through_bridge(self._evaluator.density.data, x.reshape(-1, self.dim), values)
+        if (np.diff(self._order) < 0).any():
+            values = values[:, self._order]
+        return values.reshape(*x.shape[:-1], -1)
+
+    def unconstrain(self, theta: Any) -> Array:
+        count = self.model.param_num()
+        values = np.asarray(theta, dtype=float)
+        if values.shape[-1:] != (count,):
+            raise InputError(f"a point has {count} constrained values, not shape {values.shape}")
+        rows = np.ascontiguousarray(values.reshape(-1, count)[:, np.argsort(self._order[:count])])
+        try:
+            return np.reshape([self.model.param_unconstrain(row) for row in rows], (*values.shape[:-1], self.dim))
+        except RuntimeError as error:
+            raise explain(error, self.where) from error
+
+    def initial_point(self, rng: np.random.Generator) -> Array:
+        try:
+            return super().initial_point(rng)
+        except InputError as failure:
+            try:  # compiled calls drop Stan's reason for rejecting a point, so ask for it
+                self.model.log_density_gradient(rng.uniform(-2, 2, self.dim))
+            except RuntimeError as error:
+                raise InputError(f"{self.where}: Stan rejects every random start: {error}") from failure
+            raise

@@ -1,0 +1,232 @@
+"""One problem, start to finish: the density check, timed runs, the reference, and a verdict for each row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from compare.judge.density import DensityCheck, check_density, probe_points
+from compare.judge.efficiency import combine, is_opponent, speed_ratios, time_run
+from compare.judge.exact import Exact
+from compare.judge.settle import Candidate, NoReference, References, settle
+from compare.judge.verdict import DISAGREE, INCONCLUSIVE, Verdict
+from compare.problems import Problem, load_problem
+from compare.reference import ExactOnly, Reference
+from compare.rows.plugin import PluginRow
+from compare.rows.registry import STAN_ROWS, Row, StanRow, cmdstan_for, default_stan_rows, find_row
+from compare.seeds import DEFAULT_SEED, derive_seed
+from compare.stan_side.toolchain import build_all
+from compare.workers import WorkFailed
+from pyinfer.diagnostics import check_health, find_faults, summarise
+from pyinfer.run import Run
+
+TIME_LIMIT = 120.0
+# A Stan or peer row is there to be timed; it gets the longer run that a verdict needs only if that is this quick.
+OPPONENT_SECONDS = 1.5
+# A Stan row this far behind Stan's best cannot become the opponent, so it is timed once.
+OUTCLASSED = 0.4
+
+
+@dataclass(repr=False)
+class Study:
+    """`record` is this problem's part of results.json; `runs` are the draws that the verdicts rest on."""
+
+    problem: Problem
+    record: dict[str, Any]
+    runs: dict[str, Run] = field(default_factory=dict)
+    pilots: dict[str, Run] = field(default_factory=dict)
+    reference: Reference | None = None
+
+    @property
+    def verdicts(self) -> dict[str, str | None]:
+        return {name: run["verdict"] for name, run in self.record["runs"].items()}
+
+    def table(self) -> Any:
+        import pandas as pd
+
+        columns = ["verdict", "ess", "ess_per_second", "ess_per_gradient", "divergences", "reason"]
+        return pd.DataFrame.from_dict(self.record["runs"], orient="index")[columns]
+
+    def __repr__(self) -> str:
+        return self.table().to_string()
+
+    def _repr_html_(self) -> str:
+        return self.table().to_html(float_format="{:,.4g}".format, na_rep="")
+
+
+def default_samplers(problem: Problem) -> list[str]:
+    return ["auto", "nuts", "hmc", "mh"] if problem.target.dim <= 2 else ["auto", "nuts"]
+
+
+def against_stan(
+    problem: Problem | str,
+    samplers: Sequence[str | Callable[..., Any]] | None = None,
+    *,
+    seed: int = DEFAULT_SEED,
+    repeats: int = 3,
+    time_limit: float = TIME_LIMIT,
+    reference: Reference | None = None,
+    announce: Callable[[str], None] = lambda stage: None,
+) -> Study:
+    """Run `samplers` and Stan on one problem. Stan's usual rows are added unless `samplers` names a plain one."""
+    problem = load_problem(problem) if isinstance(problem, str) else problem
+    rows = _rows(problem, samplers or default_samplers(problem), time_limit)
+    forms = list(dict.fromkeys(row.form for row in rows if isinstance(row, StanRow) and row.form in problem.programs))
+    build_all([problem.programs[form].code for form in forms])
+    study = Study(problem, describe_problem(problem))
+    with threadpool_limits(1):
+        announce("checking the densities")
+        checks = check_densities(problem, forms, seed)
+        study.record["density_checks"] = {form: asdict(check) for form, check in checks.items()}
+        if failed := [check for check in checks.values() if not check.passed]:
+            verdict = Verdict(DISAGREE, f"not the same density: {failed[0].message}")
+            ours = [row for row in rows if not is_opponent(row.name)] or rows
+            study.record["runs"] = {row.name: row_record([], verdict, None) for row in ours}
+            return study
+
+        timings = _time_rows(study, rows, seed, repeats, announce)
+        study.record["demonstration"] = is_demonstration = reference is not None
+        study.reference = reference or Reference(problem, seed, time_limit, _best_plain_pilot(study, timings))
+        for row in rows:
+            announce(f"judging {row.name}")
+            offset = None if is_demonstration else lp_offset(row, checks)
+            seconds = OPPONENT_SECONDS if is_opponent(row.name) or is_demonstration else time_limit / 2
+            study.record["runs"][row.name] = _judge_row(study, row, timings[row.name], seed, seconds, offset)
+    study.record |= speed_ratios(study.record["runs"])
+    return study
+
+
+def _rows(problem: Problem, samplers: Sequence[str | Callable[..., Any]], time_limit: float) -> list[Row]:
+    rows = [find_row(sampler, time_limit) for sampler in samplers]
+    if not any(isinstance(row, StanRow) and row.form == "plain" for row in rows):
+        with_ode = problem.target.dim <= 2 or problem.name.endswith("-book")
+        rows += [STAN_ROWS[name] for name in default_stan_rows(problem, with_ode)]
+    return list({row.name: row for row in rows}.values())
+
+
+def describe_problem(problem: Problem) -> dict[str, Any]:
+    return {
+        "title": problem.title,
+        "source": problem.source,
+        "dimensions": problem.target.dim,
+        "units": {parameter.name: parameter.unit for parameter in problem.target.parameters if parameter.unit},
+        "demonstration": False,
+        "runs": {},
+    }
+
+
+def check_densities(problem: Problem, forms: list[str], seed: int) -> dict[str, DensityCheck]:
+    points = probe_points(problem.target, derive_seed(seed, "density"))
+    return {form: check_density(problem.target, cmdstan_for(problem.programs[form]), points) for form in forms}
+
+
+def lp_offset(row: Row, checks: dict[str, DensityCheck]) -> float:
+    """The reference's log density minus this row's."""
+    return checks["plain"].offset - (checks[row.form].offset if isinstance(row, StanRow) else 0.0)
+
+
+def _time_rows(
+    study: Study, rows: list[Row], seed: int, repeats: int, announce: Callable[[str], None]
+) -> dict[str, list[dict[str, Any]]]:
+    """Repeats are interleaved, so that a slow spell of the machine falls on all rows alike."""
+    timings: dict[str, list[dict[str, Any]]] = {row.name: [] for row in rows}
+    for repeat in range(repeats):
+        stan_speeds = {name: timings[name][0].get("ess_per_second") or 0 for name in STAN_ROWS if timings.get(name)}
+        for row in rows:
+            earlier = timings[row.name]
+            outclassed = row.name in stan_speeds and stan_speeds[row.name] < OUTCLASSED * max(stan_speeds.values())
+            if outclassed or any("error" in timing for timing in earlier):
+                continue
+            announce(f"timing {row.name}, repeat {repeat + 1}")
+            try:
+                run = row.timed(study.problem, derive_seed(seed, "timed", repeat), count_gradients=repeat == 0)
+            except WorkFailed as failure:
+                earlier.append({"error": str(failure)})
+            else:
+                earlier.append(time_run(run))
+                if row.name not in study.pilots or find_faults(run):
+                    study.pilots[row.name] = run
+    return timings
+
+
+def _best_plain_pilot(study: Study, timings: dict[str, list[dict[str, Any]]]) -> Run:
+    plain = [name for name in study.pilots if name in STAN_ROWS and STAN_ROWS[name].form == "plain"]
+    return study.pilots[max(plain, key=lambda name: timings[name][0]["ess_per_second"] or 0)]
+
+
+def _judge_row(
+    study: Study, row: Row, timings: list[dict[str, Any]], seed: int, seconds: float, offset: float | None
+) -> dict[str, Any]:
+    reference, problem = study.reference, study.problem
+    assert reference is not None
+    if errors := [timing["error"] for timing in timings if "error" in timing]:
+        return row_record([], None, None) | {"error": errors[0], "reason": errors[0]}
+    pilot = study.pilots[row.name]
+    try:
+        if pilot is reference.pilot:
+            verdict, run = _judge_reference(study, reference)
+        else:
+            verdict, run = judge(problem, row, pilot, reference, seed, seconds, offset)
+    except WorkFailed as failure:
+        return row_record([], None, None) | {"error": str(failure), "reason": str(failure)}
+    study.runs[row.name] = run
+    record = row_record(timings, verdict, run)
+    if pilot is reference.pilot:
+        record["is_reference"] = True
+    elif is_opponent(row.name) and record["verdict"] == INCONCLUSIVE and reference.problem is problem:
+        record |= {"verdict": None, "reason": f"timed only: {record['reason']}"}
+    return record
+
+
+def judge(
+    problem: Problem, row: Row, pilot: Run, references: References, seed: int, seconds: float, offset: float | None
+) -> tuple[Verdict, Run]:
+    def sample(draws: int, attempt: int) -> Run:
+        return row.longer(problem, draws, derive_seed(seed, "verdict", row.name, attempt))
+
+    if isinstance(row, PluginRow) and row.time_limit:
+        seconds = min(seconds, row.time_limit / 3)  # a confirming run is twice as long
+    return settle(Candidate(sample, pilot, seconds, offset), references, start_from_pilot=is_opponent(row.name))
+
+
+def _judge_reference(study: Study, reference: Reference) -> tuple[Verdict | None, Run]:
+    """Only an exact answer can judge the reference itself."""
+    assert reference.pilot is not None
+    try:
+        run = reference.run(0)
+        study.record["reference"] = {"sampler": run.sampler, "draws": run.draws.shape[1], **run.tuning}
+        if reference.exact is None:
+            return None, run
+        study.record["exact"] = exact_record(reference.exact)
+        candidate = Candidate(lambda draws, attempt: reference.run(attempt), run, reference.seconds)
+        return settle(candidate, ExactOnly(reference.exact), start_from_pilot=True)
+    except NoReference as reason:
+        return Verdict(INCONCLUSIVE, f"no sound reference: {reason}"), reference.pilot
+
+
+def exact_record(exact: Exact) -> dict[str, Any]:
+    summary = exact.summary
+    values = {n: {"mean": m, "sd": s} for n, m, s in zip(summary.names, summary.mean, summary.sd, strict=True)}
+    return {"method": exact.method, "summary": values, "correlation": exact.correlation}
+
+
+def row_record(timings: list[dict[str, Any]], verdict: Verdict | None, run: Run | None) -> dict[str, Any]:
+    """One entry of `runs` in results.json."""
+    is_broken = run is not None and bool(find_faults(run))
+    record = combine([] if is_broken else timings) | (verdict.record() if verdict is not None else {"verdict": None, "reason": ""})
+    record["summary"] = {}
+    if run is not None and not is_broken:
+        table = summarise(run).table().rename(columns={"5%": "q5", "50%": "median", "95%": "q95"})
+        record["summary"] = table.to_dict(orient="index")
+        record["verdict_run"] = {
+            "chains": run.draws.shape[0],
+            "draws": run.draws.shape[1],
+            "divergences": run.divergences,
+            "nan_rejections": run.nan_rejections,
+            "max_rhat": np.nanmax(table["r_hat"].to_numpy(), initial=0.0),
+            "health": check_health(run).reasons,
+            "tuning": run.tuning,
+        }
+    return record

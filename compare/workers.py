@@ -1,0 +1,91 @@
+"""A child process that runs untrusted or timed work, so that a hang or a crash costs only that work."""
+
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+import loky
+import psutil
+
+from pyinfer.errors import PyinferError
+
+T = TypeVar("T")
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
+
+
+class WorkFailed(PyinferError):
+    """The work raised, crashed its process, or ran past its time limit."""
+
+
+class OutOfTime(WorkFailed):
+    pass
+
+
+class Worker:
+    """Starts on first use, and again after a failure. With `core`, it stays on that core."""
+
+    def __init__(self, core: int | None = None) -> None:
+        self._core = core
+        self._executor: Any = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._executor is not None
+
+    def call(self, time_limit: float | None, function: Callable[..., T], *arguments: Any) -> T:
+        if self._executor is None:
+            multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may not have children
+            self._executor = loky.ProcessPoolExecutor(
+                1, initializer=_settle_in, initargs=(os.getpid(), self._core), env=ONE_THREAD
+            )
+        future = self._executor.submit(function, *arguments)
+        try:
+            error = future.exception(time_limit)
+        except TimeoutError:
+            self.close()
+            raise OutOfTime(f"it did not finish within its time limit of {time_limit:g} s") from None
+        if isinstance(error, loky.BrokenProcessPool):
+            self.close()
+            raise WorkFailed("it crashed its process") from error
+        return future.result()
+
+    def close(self) -> None:
+        executor, self._executor = self._executor, None
+        if executor is not None:
+            executor.shutdown(kill_workers=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _settle_in(parent: int, core: int | None) -> None:
+    if core is not None and hasattr(os, "sched_setaffinity"):
+        allowed = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {allowed[core % len(allowed)]})
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        exit_with_children(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def exit_with_children(status: int, clean_up: Callable[[], None] = lambda: None) -> None:
+    """End this process at once, leaving no descendant behind."""
+    children = psutil.Process().children(recursive=True)
+    for child in children:
+        with suppress(psutil.Error):
+            child.suspend()  # were they killed now, threads waiting on them would start their successors
+    clean_up()
+    for child in {*children, *psutil.Process().children(recursive=True)}:
+        with suppress(psutil.Error):
+            child.kill()
+    os._exit(status)
