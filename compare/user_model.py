@@ -76,8 +76,8 @@ class _PythonOnStanCoordinates(Target):
         self.parameters, self.stan_names = stan.parameters, stan.stan_names
         self.unconstrained_names = stan.unconstrained_names
 
-    def constrain_in_place(self, x: Array) -> Array:
-        return self._stan.constrain_in_place(x)
+    def constrain_in_place(self, rows: Array) -> None:
+        self._stan.constrain_in_place(rows)
 
     def unconstrain(self, theta: Any) -> Array:
         return self._stan.unconstrain(theta)

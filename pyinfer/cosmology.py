@@ -13,14 +13,14 @@ from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
 
 from pyinfer.engine.jit import inline, jit
-from pyinfer.engine.vectors import add_scaled, fill
+from pyinfer.engine.vectors import add_rows, fill, multiply
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array
 
 SPEED_OF_LIGHT = 299_792.458  # km/s
 MAGNITUDES_PER_LOG = 5 / math.log(10)
 # Rows of the working space that `log_distances` fills and `pull_back_distances` reads.
-MEAN, SLOPE, BY_MATTER, BY_LAMBDA, BY_W, BY_CURVATURE, WEIGHT, WORK_ROWS = range(8)
+INVERSE, MEAN, SLOPE, BY_MATTER, BY_LAMBDA, BY_W, BY_CURVATURE, WORK_ROWS = range(8)
 
 
 @inline
@@ -81,7 +81,8 @@ def log_distances(rule: Array, omega_m: float, omega_lambda: float, w: float, re
         inverse = 1.0 / math.sqrt(value)
         slope = -0.5 * inverse**3
         work[BY_MATTER, j], work[BY_LAMBDA, j], work[BY_W, j] = slope * by_matter, slope * by_lambda, slope * by_w
-        add_scaled(work[MEAN], inverse, rule[2 + j])
+        work[INVERSE, j] = inverse
+    add_rows(work[MEAN], work[INVERSE], rule[2:])
     for k in range(result.size):
         mean = work[MEAN, k]
         comoving_squared = (mean * rule[0, k]) ** 2
@@ -111,13 +112,12 @@ def pull_back_distances(rule: Array, by_distance: Array, work: Array) -> tuple[f
     """From derivatives by the latest `log_distances` to those by omega_m, omega_lambda and w."""
     by_curvature = 0.0
     for k in range(by_distance.size):
-        work[WEIGHT, k] = by_distance[k] * work[SLOPE, k]
+        work[SLOPE, k] *= by_distance[k]
         by_curvature += by_distance[k] * work[BY_CURVATURE, k]
     by_matter, by_lambda, by_w = -by_curvature, -by_curvature, 0.0
+    multiply(rule[2:], work[SLOPE], work[INVERSE])
     for j in range(by_distance.size):
-        by_inverse = 0.0
-        for k in range(by_distance.size):
-            by_inverse += rule[2 + j, k] * work[WEIGHT, k]
+        by_inverse = work[INVERSE, j]
         by_matter += by_inverse * work[BY_MATTER, j]
         by_lambda += by_inverse * work[BY_LAMBDA, j]
         by_w += by_inverse * work[BY_W, j]

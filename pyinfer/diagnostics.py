@@ -196,7 +196,11 @@ def _rhat(scores: Array, distances: Array, walkers: bool) -> Array:
 
 
 def _tail_shape(z: Array) -> float:
-    return float(np.nan_to_num(arviz().pareto_khat(z.reshape(1, -1), r_eff=1.0, tail="both")))
+    # Rejections repeat a point, which the fit would take for the tail's shape.
+    distinct = np.unique(z)
+    if distinct.size < 100:
+        return 0.0
+    return float(np.nan_to_num(arviz().pareto_khat(distinct[None], r_eff=1.0, tail="both")))
 
 
 def smallest_ess(run: Run) -> float:

@@ -34,7 +34,7 @@ SAMPLERS: dict[str, Callable[..., Tuned]] = {
     "hmc": warm_up_hmc,
     "mh": warm_up_mh,
 }
-_KERNEL_NAMES = ("random walk", "independence", "hmc", "nuts")
+_KERNEL_NAMES = ("random walk", "hmc", "nuts")
 _core_count = cache(cpu_count)
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def sample(
     check_limit("chains", chains, MAX_CHAINS)
     if not isinstance(target, Target):
         target = Target(target, None if initial is None else np.atleast_1d(initial).shape[-1])
-    columns = sum(parameter.size for parameter in target.parameters) + len(STATISTICS)
+    columns = target.columns + len(STATISTICS)
     check_limit("chains x draws x columns", chains * max(draws, warmup or 0) * columns, MAX_STORED_VALUES)
 
     rngs = chain_generators(seed, chains)
@@ -91,13 +91,13 @@ def sample(
                 frame, kernel = warm_up(pool, warmup, **options)
                 bar.warmup_transitions = warmup_transitions = pool.count(TRANSITIONS)
                 warmed = pool.clock()
-                window = pool.advance(frame, kernel, draws, keep_gradients=False)
-                values = target.constrain_in_place(window.draws)
+                window = pool.advance(frame, kernel, draws, keep_gradients=False, spare=target.columns - target.dim)
+                target.constrain_in_place(window.draws)
             seconds = Seconds(compiling, warmed - began, pool.clock() - warmed, time.perf_counter() - wall)
             return Run(
                 sampler,
                 target.parameters,
-                values,
+                window.draws,
                 _statistics(window.statistics, kernel),
                 seconds,
                 pool.count(EVALUATIONS),
@@ -211,6 +211,6 @@ def _describe(tuned: Tuned, warmup: int) -> dict[str, Any]:
         "metric": "diag" if rank == 0 else "dense" if rank == frame.scale.size else f"rank {rank}",
         "bends": frame.drivers.size,
     }
-    if kernel.backup_share:
-        description["kernel"] += f" with {kernel.backup_share:.0%} {_KERNEL_NAMES[kernel.backup.kind]}"
+    if kernel.main.kind == HMC and kernel.main.jitter:
+        description["integration_time"] = kernel.main.length
     return description

@@ -18,7 +18,7 @@ from pyinfer.limits import MAX_DIMENSIONS, check_count, check_limit
 from pyinfer.parameters import Array, Parameter, blocks, per_scalar, scalar_names
 
 Bound = tuple[float | None, float | None]
-START_ATTEMPTS = 100
+START_ATTEMPTS, START_CANDIDATES = 100, 6
 _NO_GRADIENT = np.empty(0)
 
 
@@ -27,7 +27,7 @@ class Target:
 
     Give `dim`, or `names` with optional `shapes` and `bounds` keyed by name. `grad` is a function for the
     gradient, or True if `log_prob` returns `(value, gradient)`. `initial` is a constrained starting point.
-    `derive` maps rows of parameters to rows of the parameters marked as derived. `data` is the flat array that
+    `derive(theta, derived)` fills in rows of the parameters marked as derived. `data` is the flat array that
     a compiled density reads.
 
     The methods work on unconstrained coordinates, with the Jacobian of the bounds included.
@@ -43,7 +43,7 @@ class Target:
         bounds: Mapping[str, Bound] | Sequence[Bound] | None = None,
         grad: Callable[[Array], ArrayLike] | bool | None = None,
         initial: ArrayLike | None = None,
-        derive: Callable[[Array], Array] | None = None,
+        derive: Callable[[Array, Array], object] = lambda theta, derived: None,
         data: ArrayLike = (),
     ) -> None:
         if not (callable(log_prob) or isinstance(log_prob, CompiledDensity)):
@@ -63,7 +63,7 @@ class Target:
         self.has_gradient = grad is not False if is_compiled else bool(grad)
         # Roughly the microseconds of one call. `auto` weighs its own arithmetic against this and never against
         # a clock, so that draws depend on the seed alone.
-        self.cost = 0.2 + 0.003 * self.dim if is_compiled else 20.0
+        self.cost = 0.25 if is_compiled else 20.0
         self.identity = uuid.uuid4().hex  # runs that share it have comparable log densities
         self._log_prob, self._grad, self._derive = log_prob, grad, derive
         self._data = np.ravel(data)
@@ -73,6 +73,10 @@ class Target:
     def names(self) -> list[str]:
         """The name of each column that `constrain` returns."""
         return scalar_names(self.parameters)
+
+    @cached_property
+    def columns(self) -> int:
+        return sum(parameter.size for parameter in self.parameters)
 
     def open(self, on_error: Callable[[DensityError], None]) -> Handle:
         """A fresh handle on the density, for one chain."""
@@ -106,12 +110,22 @@ class Target:
         return self._evaluator.log_prob_and_grad(x)
 
     def initial_point(self, rng: Generator) -> Array:
-        """The given start, or as in Stan a uniform point of (-2, 2) at which the density is finite."""
+        """The given start, or as in Stan a uniform point of (-2, 2) at which the density is finite.
+
+        A point whose log density is orders of magnitude below that of a few others is passed over. It lies in an
+        explosive region (an ARMA model with |theta| > 1, say), where a chain takes tiny steps for ever.
+        """
+        found: list[tuple[float, Array]] = []
         for _ in range(START_ATTEMPTS if self.initial is None else 1):
             x = rng.uniform(-2, 2, self.dim) if self.initial is None else self.initial.copy()
             value, gradient = self.log_prob_and_grad(x) if self.has_gradient else (self.log_prob(x), 0.0)
             if math.isfinite(value) and np.isfinite(gradient).all():
-                return x
+                found.append((value, x))
+            if len(found) == START_CANDIDATES:
+                break
+        if found:
+            best = max(value for value, _ in found)
+            return next(x for value, x in found if best - value < 1e3 * (abs(best) + 10))
         what = "gradient is not finite" if math.isfinite(value) else f"log density is {value}"
         if self.initial is not None:
             raise InputError(f"bad start: the {what} at {self.constrain(x)}")
@@ -119,16 +133,25 @@ class Target:
 
     def constrain(self, x: ArrayLike) -> Array:
         """Constrained and derived values, along the last axis."""
-        return self.constrain_in_place(np.array(x, dtype=float, order="C"))
+        rows = self._widened(x)
+        self.constrain_in_place(rows)
+        return rows
 
-    def constrain_in_place(self, x: Array) -> Array:
-        """`constrain`, free to overwrite `x`, which saves copying a run's draws."""
+    def constrain_in_place(self, rows: Array) -> None:
+        """`constrain`, for rows of full width that begin with an unconstrained point."""
         if self._evaluator.density.bounded.size:
-            constrain_rows(self._evaluator.density, x.reshape(-1, self.dim))
-        return self.with_derived(x)
+            constrain_rows(self._evaluator.density, rows.reshape(-1, self.columns))
+        self._derive(rows[..., : self.dim], rows[..., self.dim :])
 
     def with_derived(self, theta: Array) -> Array:
-        return theta if self._derive is None else np.concatenate([theta, self._derive(theta)], axis=-1)
+        rows = self._widened(theta)
+        self._derive(rows[..., : self.dim], rows[..., self.dim :])
+        return rows
+
+    def _widened(self, points: ArrayLike) -> Array:
+        rows = np.empty((*np.shape(points)[:-1], self.columns))
+        rows[..., : self.dim] = points
+        return rows
 
     def unconstrain(self, theta: ArrayLike) -> Array:
         values = np.array(theta, dtype=float)

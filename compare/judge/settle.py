@@ -43,6 +43,12 @@ def draws_to_settle(pilot: Run, share: float) -> int:
     return round_up(pilot.draws.shape[1] * own.shortfall(own.error_a) / share)
 
 
+def _longer(run: Run, least: int) -> int:
+    """A poor pilot's estimate can be far too high, so grow by a bounded factor and look again."""
+    draws = run.draws.shape[1]
+    return min(max(least * draws, draws_to_settle(run, CANDIDATE_SHARE)), 16 * draws)
+
+
 def affordable_draws(run: Run, seconds: float) -> int:
     chains, draws, columns = run.draws.shape
     by_time = draws * (seconds - run.seconds.warmup) / max(run.seconds.sampling, 1e-9)
@@ -54,7 +60,7 @@ def settle(candidate: Candidate, references: References, start_from_pilot: bool 
     run, pilot_draws = candidate.pilot, candidate.pilot.draws.shape[1]
     most = affordable_draws(run, candidate.seconds)
     if not start_from_pilot and most > pilot_draws and not check_health(run).faults:
-        run = candidate.sample(min(most, max(2 * pilot_draws, draws_to_settle(run, CANDIDATE_SHARE))), 0)
+        run = candidate.sample(min(most, _longer(run, 2)), 0)
 
     level, suspects, earlier = 0, None, candidate.pilot
     for attempt in range(1, ATTEMPTS + 1):
@@ -69,7 +75,7 @@ def settle(candidate: Candidate, references: References, start_from_pilot: bool 
         if health.doubts:
             if drift := _drift(earlier, run, reference or references.exact):
                 return Verdict(DISAGREE, drift, "is the accept step made, and is the density proper?"), run
-            wanted = max(4 * draws, draws_to_settle(run, CANDIDATE_SHARE))
+            wanted = _longer(run, 4)
             reason = f"{'; '.join(health.reasons)}. At least {wanted:,} draws a chain are needed"
             verdict, suspects = Verdict(INCONCLUSIVE, reason, draws_needed=wanted), None
         else:
@@ -88,7 +94,7 @@ def settle(candidate: Candidate, references: References, start_from_pilot: bool 
                 verdict.notes += health.reasons
                 if verdict:
                     return verdict, run
-                wanted = max(2 * draws, draws_to_settle(run, CANDIDATE_SHARE))
+                wanted = _longer(run, 2)
                 level += attempt > 1 and differences.shortfall(differences.error_b) > REFERENCE_SHARE / 2
         hopeless = start_from_pilot and wanted > most
         if attempt == ATTEMPTS or (suspects is None and (hopeless or most < 1.3 * draws)):

@@ -56,7 +56,7 @@ class StanTarget(Target):
         self.stan_names: list[str] = model.param_names(include_tp=True)
         self.unconstrained_names: list[str] = model.param_unc_names()
         self.parameters, self._order = group_columns(self.stan_names, derived_from=model.param_num())
-        self.cost, self.identity = 2.0 + 0.02 * self.dim, program.fingerprint
+        self.cost, self.identity = 0.5 + 0.02 * self.dim + 2e-4 * len(program.data_json), program.fingerprint
         self.is_thread_safe = "STAN_THREADS=true" in model.model_info()
 
     @cached_property
@@ -79,12 +79,9 @@ class StanTarget(Target):
     def open(self, on_error: Callable[[DensityError], None]) -> Handle:
         return open_bridge(self.model)
 
-    def constrain_in_place(self, x: Array) -> Array:
-        values = np.empty((x.size // self.dim, len(self._order)))
-        constrain_through_bridge(self._evaluator.density.data, x.reshape(-1, self.dim), values)
-        if (np.diff(self._order) < 0).any():
-            values = values[:, self._order]
-        return values.reshape(*x.shape[:-1], -1)
+    def constrain_in_place(self, rows: Array) -> None:
+        scratch = np.empty(self.dim), np.empty(self.columns)
+        constrain_through_bridge(self._evaluator.density.data, rows.reshape(-1, self.columns), *scratch, self._order)
 
     def unconstrain(self, theta: Any) -> Array:
         count = self.model.param_num()

@@ -105,7 +105,8 @@ def evaluate_once(
 
 @jit
 def constrain_rows(density: Density, points: Array) -> None:
-    """Replace each unconstrained row by its constrained values."""
+    """Replace the unconstrained point at the start of each row by its constrained values."""
     for row in range(len(points)):
         _constrain(density, points[row])
-        copy(points[row], density.table[THETA])
+        for i in density.bounded:
+            points[row, i] = density.table[THETA, i]

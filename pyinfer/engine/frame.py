@@ -1,31 +1,23 @@
 """The change of variables between whitened coordinates y, where kernels work, and the model's x.
 
-    v = y + sum_k (stretch_k - 1) (direction_k . y) direction_k
-    v = shift(u) + width * exp(spread(u)) * v,  with u = v[driver], once for each bend
-    x = center + scale * v
+    x = center + scale * (y + sum_k (stretch_k - 1) (direction_k . y) direction_k),  then any bends in turn
 
-With no directions this is a diagonal metric, and with a full set a dense one. A bend lets one coordinate move and
-rescale the others, which straightens a curved ridge or opens a funnel. Its Jacobian is triangular.
+With no directions this is a diagonal metric, and with a full set a dense one.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from pyinfer.engine.bend import BEND_ROWS, WIDTH, apply_bend, pull_through_bend, undo_bend
 from pyinfer.engine.jit import inline, inner, jit
-from pyinfer.engine.vectors import add_scaled, copy, dot
+from pyinfer.engine.vectors import add_rows, copy, multiply
 from pyinfer.parameters import Array
 
-# A driver u acts through u, root and u / root, with root = sqrt(SOFTNESS + u^2): much like a cubic near zero,
-# but linear far out, where a fit has seen nothing.
-SOFTNESS = 3.0
 MAX_BENDS = 6
-# Rows of a bend. SHIFT and SPREAD each begin three rows, one a feature. In the driver's own column only OFFSET,
-# WIDTH and the shift by root are set, which skews it.
-OFFSET, WIDTH, SHIFT, SPREAD, BEND_ROWS = 0, 1, 2, 5, 8
-# Row 0 of the working space is v. `to_model` leaves each bend's input and widths after it, for `pull_back`.
-WORK_ROWS = 1 + 2 * MAX_BENDS
+# Rows of the working space. From KEPT on, `to_model` leaves two rows a bend for `pull_back`.
+VECTOR, PROJECTIONS, KEPT = range(3)
+WORK_ROWS = KEPT + 2 * MAX_BENDS
 
 
 class Frame(NamedTuple):
@@ -44,102 +36,60 @@ def diagonal_frame(center: Array, scale: Array) -> Frame:
 
 
 @inline
-def _stretch(frame: Frame, source: Array, result: Array) -> None:
-    copy(result, source)
-    for k in range(frame.stretch.size):
-        direction = frame.directions[k]
-        add_scaled(result, (frame.stretch[k] - 1.0) * dot(direction, source), direction)
-
-
-@inline
-def _mix(bend: Array, row: int, i: int, first: float, second: float, third: float) -> float:
-    return first * bend[row, i] + second * bend[row + 1, i] + third * bend[row + 2, i]
-
-
-@inline
-def _widths(bend: Array, u: float, root: float, widths: Array) -> float:
-    """Fill `widths`, and return the sum of the spreads."""
-    for i in range(widths.size):
-        widths[i] = _mix(bend, SPREAD, i, u, root, u / root)
-    total = 0.0
-    for i in range(widths.size):
-        total += widths[i]
-        widths[i] = bend[WIDTH, i] * math.exp(widths[i]) if widths[i] != 0.0 else bend[WIDTH, i]
-    return total
+def rough_scale(frame: Frame, i: int) -> float:
+    """About the posterior's width along x[i]."""
+    scale = frame.scale[i]
+    for layer in range(frame.drivers.size):
+        scale *= frame.bends[layer, WIDTH, i]
+    return scale
 
 
 @inner
-def _bend(drivers: Array, bends: Array, work: Array) -> float:
-    v, log_jacobian, slopes = work[0], 0.0, 1.0
-    for layer in range(drivers.size):
-        driver, bend, before, widths = drivers[layer], bends[layer], work[1 + 2 * layer], work[2 + 2 * layer]
-        copy(before, v)
-        u = v[driver]
-        root = math.sqrt(SOFTNESS + u * u)
-        ratio = u / root
-        log_jacobian += _widths(bend, u, root, widths)
-        for i in range(v.size):
-            v[i] = bend[OFFSET, i] + _mix(bend, SHIFT, i, u, root, ratio) + widths[i] * before[i]
-        slopes *= widths[driver] + bend[SHIFT + 1, driver] * ratio
-    return log_jacobian + math.log(slopes)
-
-
-@inner
-def _pull_through_bends(drivers: Array, bends: Array, work: Array) -> None:
-    gradient = work[0]
-    for layer in range(drivers.size - 1, -1, -1):
-        driver, bend, before, widths = drivers[layer], bends[layer], work[1 + 2 * layer], work[2 + 2 * layer]
-        root = math.sqrt(SOFTNESS + before[driver] ** 2)
-        ratio, curvature = before[driver] / root, SOFTNESS / root**3
-        skew = bend[SHIFT + 1, driver]
-        by_driver = skew * curvature / (widths[driver] + skew * ratio)
-        for i in range(gradient.size):
-            by_driver += gradient[i] * _mix(bend, SHIFT, i, 1.0, ratio, curvature)
-            by_driver += (gradient[i] * widths[i] * before[i] + 1.0) * _mix(bend, SPREAD, i, 1.0, ratio, curvature)
-        for i in range(gradient.size):
-            gradient[i] *= widths[i]
-        gradient[driver] += by_driver
+def _stretch(directions: Array, stretch: Array, vector: Array, projections: Array, undo: bool) -> None:
+    multiply(directions, vector, projections)
+    for k in range(stretch.size):
+        projections[k] *= 1.0 / stretch[k] - 1.0 if undo else stretch[k] - 1.0
+    add_rows(vector, projections, directions)
 
 
 @inline
 def to_model(frame: Frame, y: Array, x: Array, work: Array) -> float:
     """Fill `x` from `y`. Returns the log Jacobian, up to a constant."""
-    _stretch(frame, y, work[0])
-    log_jacobian = _bend(frame.drivers, frame.bends, work) if frame.drivers.size else 0.0
+    copy(x, y)
+    if frame.stretch.size:
+        _stretch(frame.directions, frame.stretch, x, work[PROJECTIONS], False)
     for i in range(x.size):
-        x[i] = frame.center[i] + frame.scale[i] * work[0, i]
+        x[i] = frame.center[i] + frame.scale[i] * x[i]
+    log_jacobian = 0.0
+    for layer in range(frame.drivers.size):
+        row = KEPT + 2 * layer
+        log_jacobian += apply_bend(frame.bends[layer], frame.drivers[layer], x, work[row], work[row + 1])
     return log_jacobian
 
 
 @inline
 def pull_back(frame: Frame, x_gradient: Array, y_gradient: Array, work: Array) -> None:
     """The gradient by y, Jacobian included, at the point of the latest `to_model`."""
-    for i in range(x_gradient.size):
-        work[0, i] = frame.scale[i] * x_gradient[i]
-    if frame.drivers.size:
-        _pull_through_bends(frame.drivers, frame.bends, work)
-    _stretch(frame, work[0], y_gradient)
+    copy(y_gradient, x_gradient)
+    for layer in range(frame.drivers.size - 1, -1, -1):
+        row = KEPT + 2 * layer
+        pull_through_bend(frame.bends[layer], frame.drivers[layer], y_gradient, work[row], work[row + 1])
+    for i in range(y_gradient.size):
+        y_gradient[i] *= frame.scale[i]
+    if frame.stretch.size:
+        _stretch(frame.directions, frame.stretch, y_gradient, work[PROJECTIONS], False)
 
 
 @inner
 def whiten(frame: Frame, x: Array, x_gradient: Array, y: Array, y_gradient: Array, work: Array) -> float:
     """The inverse of `to_model`, with the gradient carried along. Returns the log Jacobian."""
-    v, widths = work[0], work[1]
-    for i in range(x.size):
-        v[i] = (x[i] - frame.center[i]) / frame.scale[i]
+    copy(y, x)
     for layer in range(frame.drivers.size - 1, -1, -1):
-        driver, bend = frame.drivers[layer], frame.bends[layer]
-        skew = bend[SHIFT + 1, driver] / bend[WIDTH, driver]
-        skewed = (v[driver] - bend[OFFSET, driver]) / bend[WIDTH, driver]
-        u = (skewed - skew * math.sqrt(skewed**2 + SOFTNESS * (1.0 - skew**2))) / (1.0 - skew**2)
-        root = math.sqrt(SOFTNESS + u * u)
-        _widths(bend, u, root, widths)
-        for i in range(v.size):
-            v[i] = (v[i] - bend[OFFSET, i] - _mix(bend, SHIFT, i, u, root, u / root)) / widths[i]
-    copy(y, v)
-    for k in range(frame.stretch.size):
-        add_scaled(y, (1.0 / frame.stretch[k] - 1.0) * dot(frame.directions[k], v), frame.directions[k])
-    log_jacobian = to_model(frame, y, y_gradient, work)  # y_gradient is only scratch here
+        undo_bend(frame.bends[layer], frame.drivers[layer], y)
+    for i in range(y.size):
+        y[i] = (y[i] - frame.center[i]) / frame.scale[i]
+    _stretch(frame.directions, frame.stretch, y, work[PROJECTIONS], True)
+    log_jacobian = to_model(frame, y, work[VECTOR], work)
     pull_back(frame, x_gradient, y_gradient, work)
     return log_jacobian
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pyinfer.engine.density import Density, forward_differences, log_density
-from pyinfer.engine.frame import Frame, pull_back, to_model
+from pyinfer.engine.frame import Frame, pull_back, rough_scale, to_model
 from pyinfer.engine.jit import inline
 from pyinfer.engine.vectors import copy
 from pyinfer.parameters import Array
@@ -25,7 +25,9 @@ def evaluate(space: Space, point: Array, with_gradient: bool) -> float:
     """Fill in the rest of a point from its row Y. Returns the log density of y."""
     log_jacobian = to_model(space.frame, point[Y], point[X], space.work)
     if with_gradient and not space.density.has_gradient:
-        value = forward_differences(space.density, point[X], space.frame.scale, point[X_GRADIENT])
+        for i in range(point.shape[1]):
+            point[GRADIENT, i] = rough_scale(space.frame, i)  # the row is free until `pull_back` fills it
+        value = forward_differences(space.density, point[X], point[GRADIENT], point[X_GRADIENT])
     else:
         value = log_density(space.density, point[X], point[X_GRADIENT][: point.shape[1] * with_gradient])
     if with_gradient:

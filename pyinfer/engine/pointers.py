@@ -189,8 +189,14 @@ def _constrain_one(bridge: Array, x: Array, values: Array) -> int:
 
 
 @jit
-def constrain_through_bridge(bridge: Array, points: Array, values: Array) -> None:
-    """Fill each row of `values` with the parameters and transformed parameters at that row of `points`."""
-    for row in range(len(points)):
-        if _constrain_one(bridge, points[row], values[row]) != 0:
-            values[row, 0] = math.nan
+def constrain_through_bridge(bridge: Array, rows: Array, x: Array, values: Array, order: Array) -> None:
+    """Replace the point at the start of each row by Stan's parameters and transformed parameters, in `order`."""
+    for row in range(len(rows)):
+        is_repeat = row > 0  # a rejection repeats a point, and Stan's transform can cost as much as a gradient
+        for i in range(x.size):
+            is_repeat &= x[i] == rows[row, i]
+            x[i] = rows[row, i]
+        if not is_repeat and _constrain_one(bridge, x, values) != 0:
+            values[0] = math.nan
+        for i in range(order.size):
+            rows[row, i] = values[order[i]]

@@ -21,6 +21,36 @@ def add_scaled(target: Array, factor: float, source: Array) -> None:
 
 
 @inline
+def multiply(matrix: Array, vector: Array, result: Array) -> None:
+    """result = matrix @ vector. Four rows at a time, as short sums wait on latency and not on arithmetic."""
+    rows = len(matrix)
+    for i in range(0, rows - 3, 4):
+        first, second, third, fourth = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
+        a = b = c = d = 0.0
+        for j in range(vector.size):
+            a += first[j] * vector[j]
+            b += second[j] * vector[j]
+            c += third[j] * vector[j]
+            d += fourth[j] * vector[j]
+        result[i], result[i + 1], result[i + 2], result[i + 3] = a, b, c, d
+    for i in range(rows - rows % 4, rows):
+        result[i] = dot(matrix[i], vector)
+
+
+@inline
+def add_rows(target: Array, weights: Array, matrix: Array) -> None:
+    """target += weights @ matrix, also four rows at a time."""
+    rows = len(matrix)
+    for i in range(0, rows - 3, 4):
+        first, second, third, fourth = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
+        a, b, c, d = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        for j in range(target.size):
+            target[j] += a * first[j] + b * second[j] + c * third[j] + d * fourth[j]
+    for i in range(rows - rows % 4, rows):
+        add_scaled(target, weights[i], matrix[i])
+
+
+@inline
 def copy(target: Array, source: Array) -> None:
     for i in range(target.size):
         target[i] = source[i]

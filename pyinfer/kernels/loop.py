@@ -11,13 +11,12 @@ from pyinfer.engine.jit import jit
 from pyinfer.engine.point import GRADIENT, LOG_DENSITY, MODEL_LOG_DENSITY, X_GRADIENT, Space, X, Y
 from pyinfer.engine.vectors import copy
 from pyinfer.kernels.hmc import hmc_transition
-from pyinfer.kernels.independence import independence_transition
 from pyinfer.kernels.metropolis import walk_transition
-from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, Move, Scratch, Transition
+from pyinfer.kernels.move import HMC, NUTS, Move, Scratch, Transition
 from pyinfer.kernels.nuts import nuts_transition
 from pyinfer.parameters import Array
 
-STATISTICS = (*Transition._fields, "lp", "step_size")
+STATISTICS = (*Transition._fields[:-1], "lp", "step_size")
 ACCEPTANCE, ENERGY, ENERGY_ERROR, STEPS, DEPTH, DIVERGING, LP, STEP_SIZE = range(len(STATISTICS))
 
 
@@ -42,7 +41,7 @@ def advance(
     gradients: Array,
     statistics: Array,
 ) -> None:
-    """Take one transition for each row of `draws`. `gradients` may have no rows."""
+    """Take one transition for each row of `draws`, which may have spare columns. `gradients` may have no rows."""
     log_jacobian = whiten(space.frame, point[X], point[X_GRADIENT], point[Y], point[GRADIENT], space.work)
     point[LOG_DENSITY, 0] = point[MODEL_LOG_DENSITY, 0] + log_jacobian
     main = kernel.main
@@ -56,12 +55,10 @@ def advance(
             transition = nuts_transition(space, move, point, scratch, rng)
         elif move.kind == HMC:
             transition = hmc_transition(space, move, point, scratch, rng)
-        elif move.kind == INDEPENDENCE:
-            transition = independence_transition(space, move, point, scratch, rng)
         else:
             transition = walk_transition(space, move, point, scratch, rng)
 
-        copy(draws[row], point[X])
+        copy(draws[row, : point.shape[1]], point[X])
         if len(gradients):
             copy(gradients[row], point[X_GRADIENT])
         for column in range(LP):
@@ -72,8 +69,8 @@ def advance(
 
         if kernel.tune_to > 0.0 and not on_backup:
             # Robbins-Monro with Kesten's rule: the gain falls only once the step brackets its goal.
-            miss = transition.acceptance_rate - kernel.tune_to
+            miss = transition.accuracy - kernel.tune_to
             reversals += miss * previous_miss < 0.0
             previous_miss = miss
             step = min(main.step * math.exp(miss / (1.0 + reversals) ** 0.75), kernel.max_step)
-            main = Move(main.kind, max(step, 1e-300), main.length, main.jitter, main.limit, main.rotate)
+            main = Move(main.kind, max(step, 1e-300), main.length, main.jitter, main.limit, main.rotate, main.halvings)

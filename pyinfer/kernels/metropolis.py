@@ -27,4 +27,4 @@ def walk_transition(space: Space, move: Move, point: Array, scratch: Scratch, rn
         proposal[Y, i] = point[Y, i] + move.step * rng.standard_normal()
     log_ratio = evaluate(space, proposal, False) - point[LOG_DENSITY, 0]
     _, probability = accept_or_stay(point, proposal, log_ratio, rng)
-    return Transition(probability, math.nan, math.nan, 1.0, 0.0, 0.0)
+    return Transition(probability, math.nan, math.nan, 1.0, 0.0, 0.0, probability)

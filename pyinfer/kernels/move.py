@@ -7,7 +7,7 @@ import numpy as np
 from pyinfer.engine.point import POINT_ROWS
 from pyinfer.parameters import Array
 
-WALK, INDEPENDENCE, HMC, NUTS = range(4)
+WALK, HMC, NUTS = range(3)
 MAX_TREE_DEPTH = 15
 DIVERGENT_ENERGY_ERROR = 1000.0
 
@@ -19,12 +19,13 @@ class Move(NamedTuple):
     step: float
     length: float = 0.0  # HMC: mean integration time
     jitter: float = 0.0  # HMC: the time is uniform within this fraction of `length`
-    limit: int = 1024  # HMC: most steps. NUTS: greatest depth. Independence: proposals per transition
+    limit: int = 1024  # HMC: most steps. NUTS: greatest depth.
     rotate: bool = False  # use the integrator that is exact on a unit Gaussian
+    halvings: int = 0  # HMC: how often a trajectory may be tried again with half the step
 
 
 class Transition(NamedTuple):
-    """Statistics of one transition, under ArviZ's names."""
+    """Statistics of one transition; all but the last go by ArviZ's names."""
 
     acceptance_rate: float
     energy: float
@@ -32,6 +33,7 @@ class Transition(NamedTuple):
     n_steps: float
     tree_depth: float
     diverging: float
+    accuracy: float  # what tuning steers: the acceptance rate, as far as the step is to blame for it
 
 
 class Scratch(NamedTuple):
@@ -41,4 +43,4 @@ class Scratch(NamedTuple):
 
 
 def make_scratch(dim: int) -> Scratch:
-    return Scratch(np.zeros((3, POINT_ROWS, dim)), np.zeros((2, dim)), np.empty((MAX_TREE_DEPTH + 2, 3, dim)))
+    return Scratch(np.zeros((3, POINT_ROWS, dim)), np.zeros((3, dim)), np.empty((MAX_TREE_DEPTH + 2, 3, dim)))

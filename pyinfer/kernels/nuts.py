@@ -99,5 +99,5 @@ def nuts_transition(space: Space, move: Move, point: Array, scratch: Scratch, rn
             depth += 1
             growing = _merge(spans[0], spans[1])
 
-    final_energy = initial_energy + chosen_error
-    return Transition(acceptance / steps, final_energy, chosen_error, float(steps), float(depth), 1.0 * diverged)
+    rate, final_energy = acceptance / steps, initial_energy + chosen_error
+    return Transition(rate, final_energy, chosen_error, float(steps), float(depth), 1.0 * diverged, rate)

@@ -16,7 +16,7 @@ from pyinfer.cosmology import (
 )
 from pyinfer.engine.jit import inline, view
 from pyinfer.engine.pointers import as_matrix
-from pyinfer.engine.vectors import add_scaled, dot, fill, pack, part
+from pyinfer.engine.vectors import add_rows, add_scaled, dot, fill, multiply, pack, part
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array
 
@@ -24,7 +24,7 @@ COSMOLOGIES = ("flat-lcdm", "flat-wcdm", "lcdm")
 FLAT_LCDM, FLAT_WCDM, LCDM = range(3)
 FIDUCIAL_H0 = 70.0
 # Parts of the packed data. A model's own parts follow from OWN.
-KIND, RULE, WORK, ROWS, COEFFICIENTS, SLOPES, OWN = range(7)
+KIND, RULE, WORK, ROWS, COEFFICIENTS, SLOPES, RESIDUALS, OWN = range(8)
 
 
 class HubbleDiagram:
@@ -42,7 +42,7 @@ class HubbleDiagram:
         """`rows` is a design matrix with the observations as its last column."""
         width = rows.shape[1]
         work = np.zeros((WORK_ROWS, self.quadrature.size))
-        return pack(self.kind, self.quadrature.rule, work, rows, -np.ones(width), np.zeros(width), *own)
+        return pack(self.kind, self.quadrature.rule, work, rows, -np.ones(width), *np.zeros((2, width)), *own)
 
     def stan_data(self) -> dict[str, Any]:
         rule = self.quadrature.rule
@@ -83,17 +83,15 @@ def set_distances(theta: Array, data: Array) -> int:
 
 @inline
 def squared_residuals(data: Array, with_slopes: bool) -> float:
-    """|R c|^2 for triangular rows R and coefficients c, leaving the gradient of -|R c|^2 / 2 in SLOPES."""
+    """|R c|^2 for triangular rows R and coefficients c, leaving the gradient of |R c|^2 / 2 in SLOPES."""
     coefficients, slopes = part(data, COEFFICIENTS), part(data, SLOPES)
     rows = as_matrix(part(data, ROWS), slopes.size, slopes.size)
-    fill(slopes, 0.0)
-    total = 0.0
-    for i in range(slopes.size):
-        residual = dot(rows[i], coefficients)
-        total += residual * residual
-        if with_slopes:
-            add_scaled(slopes, -residual, rows[i])
-    return total
+    residuals = part(data, RESIDUALS)
+    multiply(rows, coefficients, residuals)
+    if with_slopes:
+        fill(slopes, 0.0)
+        add_rows(slopes, residuals, rows)
+    return dot(residuals, residuals)
 
 
 @inline
@@ -107,7 +105,7 @@ def noisy_log_likelihood(data: Array, variances: Array, sigma: float) -> tuple[f
         residual, precision = dot(rows[i], coefficients), 1.0 / (variances[i] + sigma * sigma)
         value += 0.5 * (math.log(precision) - residual * residual * precision)
         by_sigma += sigma * precision * (residual * residual * precision - 1.0)
-        add_scaled(slopes, -residual * precision, rows[i])
+        add_scaled(slopes, residual * precision, rows[i])
     return value, by_sigma
 
 

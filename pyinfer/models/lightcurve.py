@@ -35,10 +35,10 @@ def _log_likelihood(data: Array, sigma: float, with_slopes: bool) -> tuple[float
     """The value, its derivative by sigma, and the factor that SLOPES still needs."""
     if part(data, VARIANCES).size:
         value, by_sigma = hubble.noisy_log_likelihood(data, part(data, VARIANCES), sigma)
-        return value, by_sigma, 1.0
+        return value, by_sigma, -1.0
     count, precision = part(data, COUNT)[0], 1.0 / (sigma * sigma)
     chi_square = hubble.squared_residuals(data, with_slopes) * precision
-    return -0.5 * chi_square - count * math.log(sigma), (chi_square - count) / sigma, precision
+    return -0.5 * chi_square - count * math.log(sigma), (chi_square - count) / sigma, -precision
 
 
 @compiled_density

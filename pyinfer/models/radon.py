@@ -107,7 +107,7 @@ class RadonModel:
         ]
         settings = [self.pooling, self.has_uranium, self.basement_sd, self.group.size]
         packed = pack(settings, self.counts, *self.means, self.within)
-        self.target = Target(radon_density, names=names, data=packed, derive=_intercepts if non_centered else None)
+        self.target = Target(radon_density, names=names, data=packed, derive=_derive_intercepts)
 
     def stan_data(self) -> dict[str, Any]:
         used = self.covariates.shape[1]
@@ -148,5 +148,6 @@ class RadonModel:
         return truth, RadonModel(replace(self.data, log_radon=log_radon), self.form)
 
 
-def _intercepts(theta: Array) -> Array:
-    return theta[..., -3, None] + theta[..., -2, None] * theta[..., :-5]
+def _derive_intercepts(theta: Array, a: Array) -> None:
+    if a.shape[-1]:
+        a[...] = theta[..., -3, None] + theta[..., -2, None] * theta[..., :-5]

@@ -8,12 +8,13 @@ import numpy as np
 
 from pyinfer.engine.frame import Frame, diagonal_frame
 from pyinfer.engine.point import MODEL_LOG_DENSITY, X_GRADIENT, X
-from pyinfer.kernels.loop import LP, Kernel
+from pyinfer.kernels.loop import DIVERGING, LP, Kernel
 from pyinfer.kernels.move import NUTS, Move
 from pyinfer.parameters import Array
 from pyinfer.tuning.chains import Chains, Window
+from pyinfer.tuning.metric import fit_linear
 
-Fit = Callable[[Array, Array, Array], Frame]  # (draws, gradients, fallback scale)
+Fit = Callable[[Window, Array], Frame]  # also given the scales to fall back on
 APPROACH_WINDOW = 6
 
 
@@ -25,8 +26,18 @@ class Tuned(NamedTuple):
 
 
 def tuning(move: Move, acceptance: float) -> Kernel:
-    # Past a quarter turn, the rotating integrator's steps get no longer.
-    return Kernel(move, move, 0.0, acceptance, math.pi / 2 if move.rotate else math.inf)
+    # Past a quarter turn the rotating integrator's steps get no longer, and NUTS must see a turn coming.
+    longest = math.inf if not move.rotate else 1.0 if move.kind == NUTS else math.pi / 2
+    return Kernel(move, move, 0.0, acceptance, min(longest, 1.5 * move.length or math.inf))
+
+
+def meets_walls(window: Window) -> bool:
+    """Whether trajectories often leave the support, as they do at a bound written as -inf."""
+    return window.mean(DIVERGING) > 0.1
+
+
+def refit(window: Window, fallback: Array, rank: int, least_stretch: float = 1.0) -> Frame:
+    return fit_linear(window.draws, window.gradients, fallback, rank, least_stretch, meets_walls(window))
 
 
 def first_frame(chains: Chains) -> Frame:
@@ -46,13 +57,12 @@ def approach(chains: Chains, fit: Fit, most: int) -> tuple[Frame, float]:
     for index in range(most // count):
         move = Move(NUTS, step, limit=min(3 + index // 2, 8))
         window = chains.advance(frame, tuning(move, 0.65), count)
-        if index > 0:
+        if index > 1:
             _rescue_stragglers(chains, window)
-        lp = window.statistics[..., LP]
-        level = lp.sum(axis=1) / count
-        near = np.argsort(-level)[: max(1, np.count_nonzero(level > level.max() - _far_behind(chains.dim)))]
-        frame = fit(window.draws[near], window.gradients[near], frame.scale * min(1.0, 4 * window.settled_step()))
-        step = max(window.settled_step(), 0.2 * chains.dim**-0.25)
+        level, step = window.statistics[..., LP].sum(axis=1) / count, window.settled_step()
+        near = level >= level.max() - _far_behind(chains.dim)
+        frame = fit(window if near.all() else Window(*(part[near] for part in window)), frame.scale * min(1.0, 4 * step))
+        step = min(max(step, 0.2 * chains.dim**-0.25), 2.0)
         # In the typical set the log density wanders by sqrt(dim / 2), so a smaller gain is no longer a climb.
         calm = calm + 1 if level.mean() - previous < math.sqrt(chains.dim / 2) + 1 else 0
         previous = level.mean()
@@ -68,12 +78,11 @@ def _far_behind(dim: int) -> float:
 def _rescue_stragglers(chains: Chains, window: Window) -> None:
     """Restart a chain that is stuck far below the best one, from that one's point.
 
-    A start in an explosive region (an ARMA model with |theta| > 1, say) otherwise takes tiny steps for ever.
     Modes of comparable height are left apart, for R-hat to report.
     """
     level = chains.row(MODEL_LOG_DENSITY)[:, 0]
     best = chains.members[int(level.argmax())]
     climbed = level - window.statistics[:, 0, LP]
     for chain, gap, gain in zip(chains.members, level.max() - level, climbed, strict=True):
-        if gap > _far_behind(chains.dim) and gain < gap:
+        if gap > _far_behind(chains.dim) and 3 * gain < gap:
             chain.point[:] = best.point

@@ -31,6 +31,9 @@ class Window(NamedTuple):
     def mean(self, column: int) -> float:
         return float(self.statistics[..., column].mean())
 
+    def followed_by(self, later: "Window") -> "Window":
+        return Window(*(np.concatenate(pair, axis=1) for pair in zip(self, later, strict=True)))
+
     def settled_step(self) -> float:
         """The typical step over the second half, once tuning has closed in."""
         steps = self.statistics[:, self.statistics.shape[1] // 2 :, STEP_SIZE]
@@ -106,10 +109,11 @@ class Chains:
         if self._processes is not None:
             self._processes.shutdown(wait=False, kill_workers=True)  # type: ignore[call-arg]
 
-    def advance(self, frame: Frame, kernel: Kernel, count: int, keep_gradients: bool = True) -> Window:
+    def advance(self, frame: Frame, kernel: Kernel, count: int, keep_gradients: bool = True, spare: int = 0) -> Window:
+        """`spare` columns after the draws leave room for derived values, which saves copying a long run."""
         chains = len(self)
         window = Window(
-            np.empty((chains, count, self.dim)),
+            np.empty((chains, count, self.dim + spare)),
             np.empty((chains, count * keep_gradients, self.dim)),
             np.empty((chains, count, len(STATISTICS))),
         )

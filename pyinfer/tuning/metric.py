@@ -11,6 +11,9 @@ from pyinfer.engine.frame import Frame, diagonal_frame
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array
 
+# The most that a width may be, in sds of the draws. Any more would be a guess about places not yet seen.
+WIDEST, WALLED_WIDTH = 5.0, 1.5
+
 
 def _centered(values: Array) -> Array:
     """Rows of all chains, each about its own mean, so that chains in different places do not inflate a scale."""
@@ -21,14 +24,19 @@ def _sum_of_squares(rows: Array) -> Array:
     return np.einsum("ij,ij->j", rows, rows)
 
 
-def fit_linear(draws: Array, gradients: Array, fallback: Array, rank: int, least_stretch: float = 1.0) -> Frame:
+def fit_linear(
+    draws: Array, gradients: Array, fallback: Array, rank: int, least_stretch: float = 1.0, has_walls: bool = False
+) -> Frame:
     """Fit to (chain, draw, dim) arrays.
 
     `fallback` gives the scale of a coordinate that did not move. At most `rank` directions are kept, and only
-    those that stretch or shrink by more than `least_stretch`.
+    those that stretch or shrink by more than `least_stretch`. Gradients know nothing of walls, so with
+    `has_walls` no width may go far beyond the draws' own.
     """
     x, g = _centered(draws), _centered(gradients)
-    scale = np.sqrt(np.sqrt(_sum_of_squares(x) / _sum_of_squares(g)))
+    squares = _sum_of_squares(x)
+    scale = np.sqrt(np.sqrt(squares / _sum_of_squares(g)))
+    scale = np.fmin(scale, np.sqrt(squares / len(x)) * (WALLED_WIDTH if has_walls else WIDEST))
     scale = np.where((scale > 0) & (scale < np.inf), scale, fallback)
     frame = diagonal_frame(draws.reshape(x.shape).sum(axis=0) / len(x), scale)
     rank = min(rank, scale.size)
@@ -37,27 +45,29 @@ def fit_linear(draws: Array, gradients: Array, fallback: Array, rank: int, least
     x /= scale
     g *= scale
     if scale.size <= 3 * rank and scale.size < len(x):
-        variances, directions = _solve_dense(x, g)
+        variances, directions = _solve_dense(x, g, has_walls)
     else:
         # Directions picked from a sample look stretched in that sample, so measure them on the other half.
         half = len(x) // 2
         basis = _leading_subspace(x[:half], g[:half], max(1, min(rank, half // 4)))
-        variances, within = _solve_dense(x[half:] @ basis, g[half:] @ basis)
+        variances, within = _solve_dense(x[half:] @ basis, g[half:] @ basis, has_walls)
         directions = basis @ within
     size = np.abs(np.log(variances)) / 2
     kept = np.argsort(-size)[: min(rank, np.count_nonzero(size > np.log(least_stretch)))]
     return frame._replace(directions=np.ascontiguousarray(directions[:, kept].T), stretch=np.sqrt(variances[kept]))
 
 
-def _solve_dense(x: Array, g: Array) -> tuple[Array, Array]:
+def _solve_dense(x: Array, g: Array, has_walls: bool) -> tuple[Array, Array]:
     """Eigenvalues and eigenvectors of the S with S Cg S = Cx; the identity if the rows cannot tell."""
     identity = np.eye(x.shape[1])
     of_x, of_g = x.T @ x, g.T @ g
-    ridge = 1e-9 * of_x.trace() / len(identity) * identity
+    # Few rows may not span every direction, and one that they miss must not be shrunk to nothing.
+    ridge = (1e-3 if len(x) < 40 else 1e-9) * of_x.trace() / len(identity) * identity
     try:
         root = np.linalg.cholesky(of_x + ridge)
         values, vectors = np.linalg.eigh(root.T @ (of_g + ridge) @ root)
-        factor = root @ vectors * np.maximum(values, 1e-18 * values[-1]) ** -0.25
+        least = len(x) ** 2 / WALLED_WIDTH**4 if has_walls else 1e-18 * values[-1]
+        factor = root @ vectors * np.maximum(values, least) ** -0.25
         variances, directions = np.linalg.eigh(factor @ factor.T)
     except np.linalg.LinAlgError:
         return identity.diagonal(), identity

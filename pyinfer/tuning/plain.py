@@ -13,9 +13,9 @@ from pyinfer.errors import InputError
 from pyinfer.kernels.loop import Kernel
 from pyinfer.kernels.move import HMC, MAX_TREE_DEPTH, NUTS, WALK, Move
 from pyinfer.limits import check_count, check_limit
-from pyinfer.tuning.adaptation import Tuned, approach, tuning
-from pyinfer.tuning.chains import Chains
-from pyinfer.tuning.metric import fit_linear, frame_from_covariance, refit_to_draws
+from pyinfer.tuning.adaptation import Tuned, approach, refit, tuning
+from pyinfer.tuning.chains import Chains, Window
+from pyinfer.tuning.metric import frame_from_covariance, misfit, refit_to_draws
 
 DENSE_BY_DEFAULT_UP_TO = 40
 MAX_DENSE_DIMENSIONS = 2_000
@@ -45,7 +45,7 @@ def warm_up_nuts(
     chains: Chains,
     warmup: int | None,
     metric: str | None = None,
-    target_accept: float = 0.8,
+    target_accept: float = 0.9,
     step_size: float | None = None,
     max_depth: int = 10,
 ) -> Tuned:
@@ -78,15 +78,15 @@ def _learn_metric(
 ) -> tuple[Frame, float, int, float]:
     """The frame, a step, the transitions left for tuning the step, and the largest whitened sd."""
     dim = chains.dim
-    metric = metric or ("dense" if dim <= DENSE_BY_DEFAULT_UP_TO else "diag")
-    if metric not in ("unit", "diag", "dense"):
+    if metric not in (None, "unit", "diag", "dense"):
         raise InputError(f"metric must be unit, diag or dense, not {metric!r}")
     if metric == "dense":
         check_limit("parameters under a dense metric", dim, MAX_DENSE_DIMENSIONS)
     if metric == "unit" or (warmup is not None and warmup < 40):
         return diagonal_frame(np.zeros(dim), np.ones(dim)), 0.1, 300 if warmup is None else warmup, 1.0
 
-    fit = partial(fit_linear, rank=dim if metric == "dense" else 0)
+    chooses = metric is None and dim <= DENSE_BY_DEFAULT_UP_TO
+    fit = partial(refit, rank=dim if metric == "dense" or chooses else 0)
     frame, step = approach(chains, fit, 600 if warmup is None else warmup // 3)
     if warmup is None:
         remaining = max(250, 1000 // len(chains), 8 * dim // len(chains) if metric == "dense" else 0)
@@ -95,10 +95,21 @@ def _learn_metric(
     for share in (0.1, 0.2, 0.45):
         move = Move(NUTS, step, limit=max_depth)
         window = chains.advance(frame, tuning(move, acceptance), int(share * remaining))
-        frame, step = fit(window.draws, window.gradients, frame.scale), window.settled_step()
+        frame, step = fit(window, frame.scale), window.settled_step()
+    if chooses and not _dense_pays(frame, window):
+        frame = diagonal_frame(frame.center, frame.scale)
     y, _ = whitened(frame, window.draws, window.gradients)
     last = remaining - sum(int(share * remaining) for share in (0.1, 0.2, 0.45))
     return frame, step, last, float(y.std(axis=1).mean(axis=0).max())
+
+
+def _dense_pays(dense: Frame, window: Window) -> bool:
+    """On a curved ridge a dense metric fits the bulk and fails in the tails, where a diagonal one is only slow."""
+    left, left_by_diagonal = (
+        misfit(*whitened(frame, window.draws, window.gradients)).sum()
+        for frame in (dense, diagonal_frame(dense.center, dense.scale))
+    )
+    return bool(left < 0.5 * math.sqrt(dense.scale.size) or left_by_diagonal > 30 * left)
 
 
 def _finish(chains: Chains, frame: Frame, move: Move, acceptance: float, count: int) -> Tuned:

@@ -1,0 +1,101 @@
+"""A bend: one coordinate, the driver u, moves and rescales the others, and is itself skewed.
+
+    others:  x = offset + shift(u) + width * exp(spread(u)) * x
+    driver:  x = offset + width * (u + skew * side(u)^2)
+
+That straightens a curved ridge, opens a funnel, and draws in the exponential tail of a log scale. The Jacobian
+is triangular. `shift` and `spread` are linear in u, root and u / root, with root = sqrt(SOFTNESS + u^2): much
+like a cubic near zero, but linear far out, where a fit has seen nothing. `side` is a softened max(0, u), or
+max(0, -u) if the skew is negative.
+"""
+
+import math
+
+from pyinfer.engine.jit import inline, inner
+from pyinfer.engine.vectors import copy
+from pyinfer.parameters import Array
+
+SOFTNESS = 3.0
+# Rows of a bend, which has a column for each coordinate. SHIFT and SPREAD each begin three rows.
+OFFSET, WIDTH, SKEW, SHIFT, SPREAD, BEND_ROWS = 0, 1, 2, 3, 6, 9
+
+
+@inline
+def _mix(bend: Array, row: int, i: int, first: float, second: float, third: float) -> float:
+    return first * bend[row, i] + second * bend[row + 1, i] + third * bend[row + 2, i]
+
+
+@inline
+def _exp(s: float) -> float:
+    """exp(s) to 1e-12 for |s| < 15, by arithmetic alone: a call to the library would stop its loop vectorising."""
+    t = s * (1 / 128)
+    e = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
+    e = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * e))))
+    for _ in range(7):
+        e *= e
+    return e
+
+
+@inline
+def _skewed(u: float, skew: float) -> tuple[float, float, float]:
+    """u + skew * side(u)^2, and its first two derivatives."""
+    root, sign = math.sqrt(SOFTNESS + u * u), math.copysign(1.0, skew)
+    extra = skew * (0.5 * (root + sign * u)) ** 2
+    return u + extra, 1.0 + 2.0 * sign * extra / root, 2.0 * extra * (2.0 - sign * u / root) / root**2
+
+
+@inner
+def unskewed(value: float, skew: float) -> float:
+    """The inverse of the driver's map, which is convex or concave, so Newton's method cannot overshoot."""
+    u = value
+    for _ in range(100):
+        skewed, slope, _ = _skewed(u, skew)
+        u -= (skewed - value) / slope
+        if abs(skewed - value) <= 1e-9 * (1.0 + abs(value)):
+            break
+    return u
+
+
+@inner
+def apply_bend(bend: Array, driver: int, x: Array, before: Array, widths: Array) -> float:
+    """Bend `x` in place, leaving its input and the widths for `pull_through_bend`. Returns the log Jacobian."""
+    copy(before, x)
+    u = x[driver]
+    root = math.sqrt(SOFTNESS + u * u)
+    ratio, log_jacobian = u / root, 0.0
+    for i in range(x.size):
+        spread = _mix(bend, SPREAD, i, u, root, ratio)
+        log_jacobian += spread
+        widths[i] = bend[WIDTH, i] * _exp(spread)
+    for i in range(x.size):
+        x[i] = bend[OFFSET, i] + _mix(bend, SHIFT, i, u, root, ratio) + widths[i] * before[i]
+    skewed, slope, _ = _skewed(u, bend[SKEW, driver])
+    x[driver] = bend[OFFSET, driver] + widths[driver] * skewed
+    return log_jacobian + math.log(slope)
+
+
+@inner
+def pull_through_bend(bend: Array, driver: int, gradient: Array, before: Array, widths: Array) -> None:
+    """From the gradient by the bend's output to that by its input, log Jacobian included."""
+    u = before[driver]
+    root = math.sqrt(SOFTNESS + u * u)
+    ratio, curvature = u / root, SOFTNESS / root**3
+    through_others = 0.0
+    for i in range(gradient.size):
+        through_others += gradient[i] * _mix(bend, SHIFT, i, 1.0, ratio, curvature)
+        through_others += (gradient[i] * widths[i] * before[i] + 1.0) * _mix(bend, SPREAD, i, 1.0, ratio, curvature)
+    for i in range(gradient.size):
+        gradient[i] *= widths[i]
+    _, slope, second = _skewed(u, bend[SKEW, driver])
+    gradient[driver] = gradient[driver] * slope + second / slope + through_others
+
+
+@inner
+def undo_bend(bend: Array, driver: int, x: Array) -> None:
+    u = unskewed((x[driver] - bend[OFFSET, driver]) / bend[WIDTH, driver], bend[SKEW, driver])
+    root = math.sqrt(SOFTNESS + u * u)
+    ratio = u / root
+    for i in range(x.size):
+        width = bend[WIDTH, i] * _exp(_mix(bend, SPREAD, i, u, root, ratio))
+        x[i] = (x[i] - bend[OFFSET, i] - _mix(bend, SHIFT, i, u, root, ratio)) / width
+    x[driver] = u

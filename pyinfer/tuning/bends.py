@@ -1,0 +1,148 @@
+"""Fitting bends (see `engine.bend`): how the other coordinates move and widen as one driver varies."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtri
+
+from pyinfer.engine.bend import BEND_ROWS, OFFSET, SHIFT, SKEW, SOFTNESS, SPREAD, WIDTH
+from pyinfer.engine.frame import MAX_BENDS, Frame, diagonal_frame, whitened
+from pyinfer.parameters import Array
+from pyinfer.tuning.metric import misfit
+
+MAX_SKEW = 2.0
+CANDIDATES = 3
+WORTHWHILE = 0.93  # a bend must leave less than this share of the burden
+# A term is kept only in so far as it explains more than this many times what noise would.
+NOISE_FACTOR = 3.0
+
+
+def burden(left: Array) -> float:
+    """About how many times more gradients a draw needs than on a unit Gaussian, given the misfit by coordinate.
+
+    The worst coordinate sets a trajectory's length, and all of them together its step.
+    """
+    return float((1 + left.max(initial=0) / 2) * np.sqrt(1 + left.sum() / 2))
+
+
+def add_bends(
+    linear: Frame, draws: Array, gradients: Array, fit_linear: Callable[[Array, Array], Frame], price: float
+) -> Frame:
+    """Greedily put bends between the model and a refitted linear frame, while each pays.
+
+    `price` is the factor by which a bend raises the cost of a gradient.
+    """
+    drivers: list[int] = []
+    bends: list[Array] = []
+    left = misfit(*whitened(linear, draws, gradients))
+    for _ in range(MAX_BENDS):
+        trials, goal = [], WORTHWHILE / price * burden(left)
+        for driver in np.argsort(-left)[:CANDIDATES]:
+            # A fit costs as much as thousands of cheap gradients, so skip one that could hardly pay.
+            at_best = np.delete(left, driver) * (1 - left[driver] / left.sum())
+            if left[driver] < 0.3 * left.max() or burden(at_best) > 0.85 * goal:
+                break
+            bend = fit_bend(draws.reshape(-1, left.size), gradients.reshape(-1, left.size), driver)
+            if bend is None:
+                continue
+            straight = _straightened(bend, driver, draws, gradients)
+            refitted = fit_linear(*straight)
+            remaining = misfit(*whitened(refitted, *straight))
+            if burden(remaining) < goal:
+                trials.append((burden(remaining), int(driver), bend, straight, refitted, remaining))
+        if not trials:
+            break
+        _, driver, bend, (draws, gradients), linear, left = min(trials, key=lambda trial: trial[:2])
+        drivers.insert(0, driver)
+        bends.insert(0, bend)
+    return linear._replace(drivers=np.array(drivers), bends=np.array(bends)) if bends else linear
+
+
+def fit_bend(x: Array, gradients: Array, driver: int) -> Array | None:
+    """From rows of draws and gradients. None if they cannot determine one."""
+    bend = np.zeros((BEND_ROWS, x.shape[1]))
+    own = _fit_skew(x[:, driver])
+    if own is None:
+        return None
+    alone = np.zeros((BEND_ROWS, 1))
+    alone[[OFFSET, WIDTH, SKEW], 0] = own
+    features = _features(_straightened(alone, 0, x[:, driver, None], x[:, driver, None])[0][:, 0])
+
+    # Orthonormal features, in order, so that constant, linear and curved parts can be judged apart.
+    basis, triangle = np.linalg.qr(features)
+    if np.abs(triangle.diagonal()).min() < 1e-3:
+        return None
+    shift = _shift(basis, x, gradients, None)
+    spread = _spread(basis, x - basis @ shift, gradients)
+    if spread[1:].any():
+        shift = _shift(basis, x, gradients, np.exp(basis @ spread))
+        spread = _spread(basis, x - basis @ shift, gradients)
+
+    shift, spread = np.linalg.solve(triangle, np.stack([shift, spread]))
+    bend[OFFSET], bend[SHIFT:SPREAD], bend[WIDTH], bend[SPREAD:] = shift[0], shift[1:], np.exp(spread[0]), spread[1:]
+    bend[:, driver] = alone[:, 0]
+    return bend if np.isfinite(bend).all() and bend[WIDTH].all() else None
+
+
+def _straightened(bend: Array, driver: int, x: Array, gradients: Array) -> tuple[Array, Array]:
+    identity = diagonal_frame(np.zeros(bend.shape[1]), np.ones(bend.shape[1]))
+    return whitened(identity._replace(drivers=np.array([driver]), bends=bend[None]), x, gradients)
+
+
+def _fit_skew(values: Array) -> tuple[float, float, float] | None:
+    """The driver's offset, width and skew, from its quantiles against a normal's."""
+    ordered, scores = np.sort(values), ndtri((np.arange(values.size) + 0.5) / values.size)
+    sign = 1.0 if ordered.mean() > ordered[values.size // 2] else -1.0
+    side = (np.sqrt(SOFTNESS + scores**2) + sign * scores) / 2
+    design = np.column_stack([np.ones(values.size), scores, side**2])
+    _, width, extra = np.linalg.lstsq(design, ordered)[0]
+    skew = sign * np.clip(sign * extra / width, 0.0, MAX_SKEW) if width > 0 else sign * MAX_SKEW
+    shape = scores + skew * side**2
+    width = (shape - shape.mean()) @ ordered / (shape.var() * values.size)
+    return (ordered.mean() - width * shape.mean(), width, skew) if width > 0 else None
+
+
+def _features(u: Array) -> Array:
+    root = np.sqrt(SOFTNESS + u * u)
+    return np.column_stack([np.ones_like(u), u, root, u / root])
+
+
+def _shift(basis: Array, x: Array, gradients: Array, widths: Array | None) -> Array:
+    """Each coordinate's mean given the driver. Its gradient, whose mean is zero there, cancels much of the noise."""
+    if widths is None:
+        of_x, of_gradient = basis.T @ x, basis.T @ gradients
+        residual, noise = x - basis @ of_x, gradients - basis @ of_gradient
+        variance: Array | float = 1.0
+    else:
+        weights = widths**-2
+        gram = (weights.T @ (basis[:, :, None] * basis[:, None]).reshape(len(x), -1)).reshape(-1, 4, 4)
+        inverse = np.linalg.inv(gram + 1e-12 * gram * np.eye(4))
+        of_x, of_gradient = (np.einsum("dij,jd->id", inverse, basis.T @ side) for side in (weights * x, gradients))
+        residual, noise = (x - basis @ of_x) / widths, gradients * widths - basis @ of_gradient / widths
+        variance = inverse[:, 2, 2] / 2 + inverse[:, 3, 3] / 2
+    product, noise_squares = np.einsum("nd,nd->d", residual, noise), np.einsum("nd,nd->d", noise, noise)
+    factor = -product / np.maximum(noise_squares, 1e-300)
+    shift = of_x + factor * of_gradient
+    unexplained = (np.einsum("nd,nd->d", residual, residual) + factor * product) / len(x)
+    shift[2:] *= _signal_share(shift[2:], unexplained * variance)
+    return shift
+
+
+def _spread(basis: Array, residual: Array, gradients: Array) -> Array:
+    """Each coordinate's log width given the driver: for a Gaussian, |residual / gradient| is the variance."""
+    squares, slopes = residual * residual, gradients * gradients
+    log_width = 0.25 * np.log((squares + 1e-300) / (slopes + 1e-300))
+    spread = basis.T @ log_width
+    # Either factor can pass through zero by chance, so refit with those outliers drawn in.
+    fitted = basis @ spread
+    deviation = np.clip(log_width - fitted, -0.5, 0.5)
+    spread += 1.3 * basis.T @ deviation
+    noise = 1.7 * np.einsum("nd,nd->d", deviation, deviation) / len(residual)
+    spread[2:] *= _signal_share(spread[2:], noise)
+    spread[1:] *= _signal_share(spread[1:], noise)
+    return spread
+
+
+def _signal_share(coefficients: Array, noise: Array) -> Array:
+    signal = np.maximum((coefficients * coefficients).mean(axis=0), 1e-300)
+    return np.maximum(0.0, 1.0 - NOISE_FACTOR * noise / signal)
