@@ -8,18 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from compare.judge.exact import Exact, gaussian_exact, grid_exact, radon_exact
-from compare.stan_side.program import Program, read_program
+from compare.stan_side.program import STAN, Program, read_program
 from pyinfer.errors import InputError
 from pyinfer.likelihood import SupernovaModel
 from pyinfer.models.gaussian import GaussianModel
 from pyinfer.models.lightcurve import LightCurveModel
 from pyinfer.models.radon import RadonModel
-from pyinfer.paths import bundled_folder
 from pyinfer.readers import radon, supernovae
 from pyinfer.run import Run
 from pyinfer.target import Target
-
-STAN = bundled_folder(__file__, "stan")
 
 
 @dataclass(eq=False)
@@ -87,11 +84,21 @@ def _radon(form: str, title: str, **settings: Any) -> Registration:
 _TABLE = ("data", "cov", "cosmology")
 _CURVES = (*_TABLE, "free_h0")
 REGISTRY = {
-    "gaussian-2d": Registration("A Gaussian with known answers", GaussianModel, "gaussian", (), gaussian_exact),
+    "gaussian-2d": Registration(
+        "A Gaussian with known answers", GaussianModel, "gaussian", (), gaussian_exact
+    ),
     "jla-binned": Registration("JLA supernovae, binned", _jla_binned, "supernovae", _TABLE, grid_exact, True),
-    "jla-lightcurve": Registration("JLA light curves", _light_curves, "lightcurve", _CURVES, adapt_delta=0.99),
+    "jla-lightcurve": Registration(
+        "JLA light curves", _light_curves, "lightcurve", _CURVES, adapt_delta=0.99
+    ),
     "jla-lightcurve-book": Registration(
-        "JLA light curves, as in the book", partial(_light_curves, book=True), "lightcurve", _CURVES, None, True, 0.99
+        "JLA light curves, as in the book",
+        partial(_light_curves, book=True),
+        "lightcurve",
+        _CURVES,
+        None,
+        True,
+        0.99,
     ),
     "supernovae": Registration("Standardised supernovae", _supernovae, "supernovae", _TABLE, grid_exact),
     "radon-pooled": _radon("pooled", "complete pooling"),
@@ -115,7 +122,9 @@ def load_problem(name: str, **options: Any) -> Problem:
     model = entry.make(**given)
     data = model.stan_data()
     programs = {"plain": Program(read_program(STAN / f"{entry.program}.stan"), data)}
-    is_rotated = bool(data.get("V"))  # a light-curve covariance mixes the rows, which only the plain form allows
+    is_rotated = bool(
+        data.get("V")
+    )  # a light-curve covariance mixes the rows, which only the plain form allows
     if (fast := STAN / f"{entry.program}_fast.stan").exists() and not is_rotated:
         programs["fast"] = Program(read_program(fast), data)
     if entry.has_ode and not is_rotated:

@@ -55,7 +55,10 @@ class Reference:
         self._draws = self._draws or max(2000, draws_to_settle(self.pilot, REFERENCE_SHARE))
         draws = self._draws * 2**level
         for attempt in range(4):
-            draws, seed = min(draws, most * (1 + (level > 0))), derive_seed(self.seed, "reference", level, attempt)
+            draws, seed = (
+                min(draws, most * (1 + (level > 0))),
+                derive_seed(self.seed, "reference", level, attempt),
+            )
             run = row.longer(self.problem, draws, seed, adapt_delta=self._adapt_delta)
             health = check_health(run)
             if not health.reasons:
@@ -66,4 +69,6 @@ class Reference:
                 draws *= 3
             else:
                 break
-        return NoReference(f"{row.name} at adapt_delta {run.tuning['adapt_delta']} has {'; '.join(health.reasons)}")
+        return NoReference(
+            f"{row.name} at adapt_delta {run.tuning['adapt_delta']} has {'; '.join(health.reasons)}"
+        )

@@ -5,16 +5,17 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import loky
-import psutil
 
+from compare.processes import exit_with_children
 from pyinfer.errors import PyinferError
 
 T = TypeVar("T")
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1"
+)
 
 
 class WorkFailed(PyinferError):
@@ -38,7 +39,9 @@ class Worker:
 
     def call(self, time_limit: float | None, function: Callable[..., T], *arguments: Any) -> T:
         if self._executor is None:
-            multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may not have children
+            multiprocessing.current_process().daemon = (
+                False  # Dask's workers are daemons, which may not have children
+            )
             self._executor = loky.ProcessPoolExecutor(
                 1, initializer=_settle_in, initargs=(os.getpid(), self._core), env=ONE_THREAD
             )
@@ -76,16 +79,3 @@ def _settle_in(parent: int, core: int | None) -> None:
         exit_with_children(1)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
-
-
-def exit_with_children(status: int, clean_up: Callable[[], None] = lambda: None) -> None:
-    """End this process at once, leaving no descendant behind."""
-    children = psutil.Process().children(recursive=True)
-    for child in children:
-        with suppress(psutil.Error):
-            child.suspend()  # were they killed now, threads waiting on them would start their successors
-    clean_up()
-    for child in {*children, *psutil.Process().children(recursive=True)}:
-        with suppress(psutil.Error):
-            child.kill()
-    os._exit(status)

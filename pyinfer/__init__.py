@@ -11,6 +11,7 @@ _HOMES = {
     "compiled_density": "engine.pointers",
     "InputError": "errors",
     "DensityError": "errors",
+    "ConvergenceWarning": "errors",
 }
 _MODULES = ("cosmology", "diagnostics", "hmc", "likelihood", "mcmc")
 __all__ = list(_HOMES)

@@ -10,7 +10,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import ndtri
 
 from pyinfer.parameters import Array
 from pyinfer.run import Run
@@ -19,6 +18,7 @@ QUANTILES = (0.05, 0.5, 0.95)
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MIN_DRAWS = 8
+SCREENED_COLUMNS = 12
 _BLOCK_VALUES = 2_000_000  # columns are summarised in blocks of about this size, which bounds memory
 
 
@@ -116,7 +116,9 @@ def summarise_draws(draws: Array, names: list[str], walkers: bool = False) -> Su
     width = max(1, _BLOCK_VALUES // max(1, draws[..., 0].size))
     with np.errstate(all="ignore"):
         parts = [
-            _summarise_block(np.ascontiguousarray(np.moveaxis(draws[..., i : i + width], -1, 0), float), walkers)
+            _summarise_block(
+                np.ascontiguousarray(np.moveaxis(draws[..., i : i + width], -1, 0), float), walkers
+            )
             for i in range(0, len(names), width)
         ]
     return Summary(np.array(names), *(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
@@ -142,7 +144,9 @@ def _summarise_block(values: Array, walkers: bool) -> tuple[Array, ...]:
         squares = z * z
         kurtosis = np.einsum("icd,icd->i", squares, squares) / flat.shape[1]
         ess_sd = ess_of_mean(squares, walkers)
-        ess_quantiles = np.array([ess_of_mean(values[good] <= q[good, None, None], walkers) for q in quantiles])
+        ess_quantiles = np.array(
+            [ess_of_mean(values[good] <= q[good, None, None], walkers) for q in quantiles]
+        )
         p = np.array(QUANTILES)[:, None]
         reach = np.sqrt(p * (1 - p) / ess_quantiles)
         scores = _normal_scores(ordered[good], order[good]).reshape(z.shape)
@@ -169,11 +173,15 @@ def _quantiles(ordered: Array, p: Array) -> Array:
 
 def _normal_scores(ordered: Array, order: Array) -> Array:
     """ArviZ's rank normalisation for many rows from one sort, which is most of the cost of bulk ESS and R-hat."""
+    from scipy.special import ndtri
+
     count = ordered.shape[1]
     index = np.arange(count)
     starts = np.diff(ordered, axis=1, prepend=-np.inf) > 0
     first = np.maximum.accumulate(np.where(starts, index, 0), axis=1)
-    last = np.minimum.accumulate(np.where(np.roll(starts, -1, axis=1), index, count)[:, ::-1], axis=1)[:, ::-1]
+    last = np.minimum.accumulate(np.where(np.roll(starts, -1, axis=1), index, count)[:, ::-1], axis=1)[
+        :, ::-1
+    ]
     by_twice_the_rank = ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
     scores = np.empty(ordered.shape)
     np.put_along_axis(scores, order, by_twice_the_rank[first + last], axis=1)
@@ -184,7 +192,9 @@ def _rhat(scores: Array, distances: Array, walkers: bool) -> Array:
     """Rank-normalised split R-hat, the worse of bulk and folded."""
     flat = distances.reshape(len(distances), -1)
     order = np.argsort(flat, axis=1)
-    both = np.stack([scores, _normal_scores(np.take_along_axis(flat, order, axis=1), order).reshape(scores.shape)])
+    both = np.stack(
+        [scores, _normal_scores(np.take_along_axis(flat, order, axis=1), order).reshape(scores.shape)]
+    )
     chains, draws = scores.shape[1:]
     if walkers and chains >= 8:
         # One walker is too short to judge, so pool them in four groups, keeping the order of time.
@@ -229,11 +239,21 @@ def check_health(run: Run) -> Health:
         doubts.append(f"{run.draws.shape[1]} draws a chain are too few to judge")
     if (summary.rhat >= MAX_RHAT).any():
         worst = np.nanargmax(summary.rhat)
-        doubts.append(f"not converged: R-hat is {summary.rhat[worst]:.3f} for {run.names[worst]}")
+        doubts.append(f"the chains have not mixed: R-hat is {summary.rhat[worst]:.3f} for {run.names[worst]}")
     if (summary.ess < MIN_ESS).any():
         worst = np.nanargmin(summary.ess)
         doubts.append(f"too few effective draws: ESS is {summary.ess[worst]:.0f} for {run.names[worst]}")
     return Health([], doubts, run.divergences or 0)
+
+
+def screen(run: Run) -> list[str]:
+    """The health check on the slowest columns only, so that it costs little however many there are."""
+    if len(run.names) <= SCREENED_COLUMNS or find_faults(run):
+        return check_health(run).reasons
+    thinned = run.draws[:, :: max(1, run.draws.shape[1] // 200)]
+    with np.errstate(all="ignore"):
+        slowness = thinned.var(axis=(0, 1)) / np.diff(thinned, axis=1).var(axis=(0, 1))
+    return check_health(run.select(np.argsort(-np.nan_to_num(slowness))[:SCREENED_COLUMNS].tolist())).reasons
 
 
 def find_faults(run: Run) -> list[str]:
@@ -242,12 +262,16 @@ def find_faults(run: Run) -> list[str]:
     low, high = draws.min(axis=1), draws.max(axis=1)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         chain, draw, column = np.argwhere(~np.isfinite(draws))[0]
-        return [f"chain {chain + 1} has {run.names[column]} = {draws[chain, draw, column]} at draw {draw + 1}"]
+        return [
+            f"chain {chain + 1} has {run.names[column]} = {draws[chain, draw, column]} at draw {draw + 1}"
+        ]
     if draws.shape[1] < MIN_DRAWS:
         return []
     still = low == high
     if still.all(axis=1).any():
-        return [f"chain {chain + 1} is frozen: it never moves" for chain in np.flatnonzero(still.all(axis=1))[:4]]
+        return [
+            f"chain {chain + 1} is frozen: it never moves" for chain in np.flatnonzero(still.all(axis=1))[:4]
+        ]
     # A count can sit still for a whole chain, and a constant everywhere; a continuous parameter cannot.
     extent = high.max(axis=0) - low.min(axis=0)
     continuous = (extent > 4e-15 * np.abs(high).max(axis=0)) & ((low % 1 != 0) | (high % 1 != 0)).any(axis=0)

@@ -3,6 +3,7 @@
 import inspect
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
@@ -14,9 +15,10 @@ from loky import cpu_count
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
+from pyinfer.diagnostics import screen
 from pyinfer.engine.density import EVALUATIONS, NANS, TRANSITIONS
 from pyinfer.engine.frame import diagonal_frame, whitened
-from pyinfer.errors import InputError
+from pyinfer.errors import ConvergenceWarning, InputError
 from pyinfer.kernels.loop import STATISTICS, Kernel
 from pyinfer.kernels.move import HMC, NUTS, WALK, Move
 from pyinfer.limits import MAX_CHAINS, MAX_STORED_VALUES, check_count, check_limit
@@ -54,12 +56,14 @@ def sample(
     initial: ArrayLike | None = None,
     cores: int | None = None,
     progress: bool | None = None,
+    check: bool = True,
     **options: Any,
 ) -> Run:
     """Draw from `target`: a `Target`, or a plain log density together with `initial`.
 
     `initial` is one constrained point, or one for each chain. `draws` and `warmup` count transitions of each
-    chain. `progress` defaults to a bar on a terminal. `options` go to the sampler; docs/python.md lists them.
+    chain. `progress` defaults to a bar on a terminal. `check` warns of draws that have not
+    converged. `options` go to the sampler; docs/python.md lists them.
     """
     wall = time.perf_counter()
     warm_up = _find_sampler(sampler, options)
@@ -91,7 +95,9 @@ def sample(
                 frame, kernel = warm_up(pool, warmup, **options)
                 bar.warmup_transitions = warmup_transitions = pool.count(TRANSITIONS)
                 warmed = pool.clock()
-                window = pool.advance(frame, kernel, draws, keep_gradients=False, spare=target.columns - target.dim)
+                window = pool.advance(
+                    frame, kernel, draws, keep_gradients=False, spare=target.columns - target.dim
+                )
                 target.constrain_in_place(window.draws)
             seconds = Seconds(compiling, warmed - began, pool.clock() - warmed, time.perf_counter() - wall)
             return Run(
@@ -107,10 +113,13 @@ def sample(
             )
 
         try:
-            return _in_background(work, bar.refresh)
+            run = _in_background(work, bar.refresh)
         finally:
             pool.stop()
             bar.close()
+    if check and (reasons := screen(run)):
+        warnings.warn(f"{sampler} has not converged: {'; '.join(reasons)}", ConvergenceWarning, stacklevel=2)
+    return run
 
 
 def chain_generators(seed: int | np.random.Generator | None, chains: int) -> list[np.random.Generator]:
@@ -134,7 +143,9 @@ def _starts(target: Target, initial: ArrayLike | None, rngs: list[np.random.Gene
         return [target.initial_point(rng) for rng in rngs]
     points = np.atleast_2d(initial)
     if points.ndim > 2 or len(points) not in (1, len(rngs)):
-        raise InputError(f"initial must be one point or one for each of {len(rngs)} chains, not {points.shape}")
+        raise InputError(
+            f"initial must be one point or one for each of {len(rngs)} chains, not {points.shape}"
+        )
     starts = target.unconstrain(points)
     for point, start in zip(points, starts, strict=True):
         if not np.isfinite(value := target.log_prob(start)):
@@ -144,7 +155,11 @@ def _starts(target: Target, initial: ArrayLike | None, rngs: list[np.random.Gene
 
 def _load_kernels(pool: Chains, start: Array) -> None:
     """Compile or load all machine code now, so that none of that lands on a sampler's clock."""
-    frame, idle, nothing = diagonal_frame(start.copy(), np.ones(pool.dim)), Move(WALK, 1.0), np.empty((0, pool.dim))
+    frame, idle, nothing = (
+        diagonal_frame(start.copy(), np.ones(pool.dim)),
+        Move(WALK, 1.0),
+        np.empty((0, pool.dim)),
+    )
     pool.members[0].advance(frame, Kernel(idle, idle), nothing, nothing, nothing)
     whitened(frame, nothing, nothing)
     pool.target.constrain(start)
@@ -198,7 +213,11 @@ def _statistics(table: Array, kernel: Kernel) -> dict[str, Array]:
     if kernel.main.kind == NUTS:
         kept.add("tree_depth")
     kinds = {"diverging": bool, "n_steps": np.int32, "tree_depth": np.int8}
-    return {name: table[..., i].astype(kinds.get(name, float)) for i, name in enumerate(STATISTICS) if name in kept}
+    return {
+        name: table[..., i].astype(kinds.get(name, float))
+        for i, name in enumerate(STATISTICS)
+        if name in kept
+    }
 
 
 def _describe(tuned: Tuned, warmup: int) -> dict[str, Any]:

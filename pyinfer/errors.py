@@ -15,6 +15,10 @@ class SetupError(PyinferError, RuntimeError):
     """A missing or broken tool."""
 
 
+class ConvergenceWarning(UserWarning):
+    """The draws should not be trusted as they are."""
+
+
 class DensityError(PyinferError, RuntimeError):
     """The user's density raised an exception at `point`; the original is `__cause__`."""
 

@@ -31,7 +31,15 @@ def hamiltonian_monte_carlo(
     grad = None if grad_fn is None else lambda theta: grad_fn(theta, *args)
     target = Target(lambda theta: log_prob_fn(theta, *args), grad=grad, initial=start)
     run = sample(
-        target, "hmc", chains=1, draws=n_steps, warmup=0, seed=rng, step_size=step_size, n_leapfrog=n_leapfrog
+        target,
+        "hmc",
+        chains=1,
+        draws=n_steps,
+        warmup=0,
+        check=False,
+        seed=rng,
+        step_size=step_size,
+        n_leapfrog=n_leapfrog,
     )
     chain = run.draws[0]
     return chain, acceptance_rate(np.vstack([start, chain])), run.stats["energy_error"][0]

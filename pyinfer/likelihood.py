@@ -12,6 +12,7 @@ from pyinfer.cosmology import MAGNITUDES_PER_LOG, SPEED_OF_LIGHT, distance_modul
 from pyinfer.engine.jit import inline
 from pyinfer.engine.pointers import compiled_density
 from pyinfer.engine.vectors import part
+from pyinfer.errors import InputError
 from pyinfer.models import hubble
 from pyinfer.parameters import Array, Parameter
 from pyinfer.readers.supernovae import Moduli, jla_binned
@@ -77,7 +78,9 @@ class SupernovaModel:
         columns = [self.diagram.basis, np.ones(data.z.size), data.magnitude - self.diagram.known]
         self.triangle = hubble.compress(_whiten(data, np.column_stack(columns)))
         names = [OMEGA_M, *EXTRA[self.diagram.kind], H if self.fits_h else OFFSET]
-        self.target = Target(supernova_density, names=names, data=self.diagram.pack(self.triangle, self.fits_h))
+        self.target = Target(
+            supernova_density, names=names, data=self.diagram.pack(self.triangle, self.fits_h)
+        )
 
     def _h_is_inside_its_prior(self) -> bool:
         # Moduli on another zero point would pin h to a bound and push the error into omega_m.
@@ -105,6 +108,8 @@ class SupernovaModel:
 
     def simulate(self, rng: np.random.Generator) -> tuple[Array, "SupernovaModel"]:
         """Parameters drawn from the prior, and this model on data drawn from them."""
+        if not self.fits_h or self.diagram.kind == hubble.LCDM:
+            raise InputError("simulation needs a proper prior: distance moduli, in a flat universe")
         truth = rng.uniform(self.target.lower, self.target.upper)
         data = replace(self.data, z_helio=self.data.z)
         noise = rng.standard_normal(data.z.size)

@@ -28,6 +28,7 @@ def metropolis_hastings(
         chains=1,
         draws=n_steps,
         warmup=0,
+        check=False,
         seed=rng,
         initial=start,
         proposal_cov=proposal_cov,

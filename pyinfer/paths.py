@@ -10,10 +10,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PYINFER_CACHE") or user_cache_path("pyinfer")).absolute()
 
 
-def bundled_folder(package_file: str, name: str) -> Path:
-    """A wheel holds the folder inside the package; a checkout holds it beside the package."""
-    package = Path(package_file).parent
-    return package / name if (package / name).is_dir() else package.parent / name
-
-
-DATA = bundled_folder(__file__, "data")
+# A wheel holds the folder inside the package; a checkout holds it beside it.
+_PACKAGE = Path(__file__).parent
+_ROOT = _PACKAGE if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+DATA = _ROOT / "data"

@@ -1,6 +1,6 @@
 """The result of sampling, whoever did it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -56,6 +56,12 @@ class Run:
         if name not in self.names:
             raise InputError(f"no parameter {name!r} among {[p.name for p in self.parameters]}")
         return self.draws[..., self.names.index(name)]
+
+    def select(self, columns: list[int]) -> "Run":
+        """This run with only those columns, each as a scalar."""
+        sampled = self.sampled
+        parameters = tuple(Parameter(self.names[i], derived=not sampled[i]) for i in columns)
+        return replace(self, parameters=parameters, draws=self.draws[..., columns])
 
     def to_arviz(self) -> Any:
         """The `xarray.DataTree` that ArviZ reads."""

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compare.problems import Problem
-from compare.stan_side.cmdstan import ARVIZ_NAMES, in_target_order, sampler_stats
 from compare.stan_side.in_process import StanTarget
+from compare.stan_side.output import ARVIZ_NAMES, in_target_order, sampler_stats
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError, SetupError
 from pyinfer.parameters import Array
@@ -49,7 +49,9 @@ def _stan_nuts(metric: str, target: StanTarget, draws: int, seed: int, count_gra
     run = partial(model.sample, seed=seed, inits=starts, metric=metric, parallel_chains=1, refresh=0)
     with _stopwatch() as elapsed:
         fit = run(samples=draws)
-        output = _Output(fit.draws(), elapsed(), fit.names, stats=sampler_stats(list(ARVIZ_NAMES), fit.sampler_stats))
+        output = _Output(
+            fit.draws(), elapsed(), fit.names, stats=sampler_stats(list(ARVIZ_NAMES), fit.sampler_stats)
+        )
     if count_gradients:
         warmup = run(samples=1, save_warmup=True).draws("n_leapfrog__")[:, :-1].sum()
         output.evaluations = int(warmup + output.stats["n_steps"].sum())
@@ -64,7 +66,9 @@ def _nutpie_model(target: Target) -> Any:
 
     if isinstance(target, StanTarget):
         library = nutpie._lib.StanLibrary(target.model.lib_path)
-        bare = CompiledStanModel(code=target.program.code, library=library, dims=None, _coords=None, model=None, data=None)
+        bare = CompiledStanModel(
+            code=target.program.code, library=library, dims=None, _coords=None, model=None, data=None
+        )
         return bare.with_data(**json.loads(target.model.data))
     density, _ = target.python_functions()
     return from_pyfunc(
@@ -93,7 +97,9 @@ def _nutpie(low_rank: bool, target: Target, draws: int, seed: int, count_gradien
         cells = batch[name].flatten() if pyarrow.types.is_nested(batch[name].type) else batch[name]
         return cells.to_numpy(zero_copy_only=False).reshape(batch.num_rows, -1)
 
-    steps, diverging = (np.array([column(batch, name)[:, 0] for batch in stats]) for name in ("n_steps", "diverging"))
+    steps, diverging = (
+        np.array([column(batch, name)[:, 0] for batch in stats]) for name in ("n_steps", "diverging")
+    )
     if isinstance(target, StanTarget):  # nutpie, like us, keeps each variable in C order
         table = np.array([np.hstack([column(b, p.name) for p in target.parameters])[-draws:] for b in values])
     else:
@@ -123,7 +129,9 @@ def _emcee(target: Target, draws: int, seed: int, count_gradients: bool) -> _Out
     sampler.random_state = np.random.RandomState(seed).get_state()
     with _stopwatch() as elapsed, np.errstate(all="ignore"):
         best = minimize(lambda x: -function(x), target.initial_point(rng), method="L-BFGS-B")
-        state = sampler.run_mcmc(best.x + 1e-3 * rng.standard_normal((walkers, target.dim)), burn_in, store=False)
+        state = sampler.run_mcmc(
+            best.x + 1e-3 * rng.standard_normal((walkers, target.dim)), burn_in, store=False
+        )
         sampler.run_mcmc(state, draws, skip_initial_state_check=True)
         values = target.constrain(sampler.get_chain().swapaxes(0, 1))
         evaluations = best.nfev + walkers * (burn_in + draws + 1)
@@ -180,4 +188,12 @@ def run_peer(name: str, problem: Problem, draws: int | None, seed: int, count_gr
     split = output.warmup_share * output.seconds, (1 - output.warmup_share) * output.seconds
     seconds = Seconds(0.0, *split, time.perf_counter() - wall)
     stats = {key: value for key, value in output.stats.items() if key != "lp"}
-    return Run(name, problem.target.parameters, values, stats, seconds, output.evaluations, walkers=name == "peer-emcee")
+    return Run(
+        name,
+        problem.target.parameters,
+        values,
+        stats,
+        seconds,
+        output.evaluations,
+        walkers=name == "peer-emcee",
+    )

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -35,7 +35,7 @@ class Row(Protocol):
 
 
 @cache
-def _own_code() -> str:
+def own_code() -> str:
     sources = sorted(Path(pyinfer.__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
@@ -46,13 +46,13 @@ class OwnRow:
 
     @property
     def fingerprint(self) -> str:
-        return self.name + _own_code()
+        return self.name + own_code()
 
     def timed(self, problem: Problem, seed: int, count_gradients: bool = True) -> Run:
-        return sample(problem.target, self.name, seed=seed, cores=1, progress=False)
+        return sample(problem.target, self.name, seed=seed, cores=1, progress=False, check=False)
 
     def longer(self, problem: Problem, draws: int, seed: int) -> Run:
-        return sample(problem.target, self.name, draws=draws, seed=seed, progress=False)
+        return sample(problem.target, self.name, draws=draws, seed=seed, progress=False, check=False)
 
 
 @lru_cache(maxsize=8)
@@ -93,6 +93,9 @@ class PeerRow:
     @property
     def fingerprint(self) -> str:
         return self.name + metadata.version(peers.PEERS[self.name].package) + metadata.version("stanli")
+
+    def load(self) -> None:
+        import_module(peers.PEERS[self.name].package)
 
     def timed(self, problem: Problem, seed: int, count_gradients: bool = True) -> Run:
         return peers.run_peer(self.name, problem, None, seed, count_gradients)

@@ -14,42 +14,14 @@ import numpy as np
 import pandas as pd
 from loky import cpu_count
 
-from compare.stan_side.program import Program, match_columns
+from compare.stan_side.output import elapsed_seconds, in_target_order, read_stan_csv, sampler_stats
+from compare.stan_side.program import Program
 from compare.stan_side.toolchain import build
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError, SetupError
 from pyinfer.parameters import Array, blocks
 from pyinfer.run import Run, Seconds
 from pyinfer.target import Target
-
-ARVIZ_NAMES = {
-    "lp__": "lp",
-    "accept_stat__": "acceptance_rate",
-    "stepsize__": "step_size",
-    "treedepth__": "tree_depth",
-    "n_leapfrog__": "n_steps",
-    "divergent__": "diverging",
-    "energy__": "energy",
-}
-TIMER_RESOLUTION = 0.001
-
-
-def read_stan_csv(path: Path | str) -> pd.DataFrame:
-    return pd.read_csv(path, comment="#", dtype=float, encoding="utf-8-sig", encoding_errors="replace")
-
-
-def sampler_stats(names: list[str], table: Array) -> dict[str, Array]:
-    """Stan's own columns of (chain, draw, column), under ArviZ's names."""
-    stats = {ARVIZ_NAMES[name]: table[..., i].copy() for i, name in enumerate(names) if name in ARVIZ_NAMES}
-    return {name: values > 0 if name == "diverging" else values for name, values in stats.items()}
-
-
-def in_target_order(target: Target, stan_names: list[str], table: Array) -> Array:
-    """Stan's draws as the target's columns. What Stan did not output, the target derives."""
-    if hasattr(target, "stan_names"):
-        return table[..., match_columns(stan_names, target.parameters)]
-    sampled = [parameter for parameter in target.parameters if not parameter.derived]
-    return target.with_derived(table[..., match_columns(stan_names, sampled)])
 
 
 class CmdStanProgram:
@@ -115,7 +87,9 @@ class CmdStanProgram:
         Counting gradients means writing warm-up out, which a timed run should not have to do.
         """
         wall = time.perf_counter()
-        starts = [self._initial_values(target, target.initial_point(rng)) for rng in chain_generators(seed, 4)]
+        starts = [
+            self._initial_values(target, target.initial_point(rng)) for rng in chain_generators(seed, 4)
+        ]
         with TemporaryDirectory() as folder:
             try:
                 fit = self._model.sample(
@@ -132,9 +106,11 @@ class CmdStanProgram:
                     **settings,
                 )
             except RuntimeError as error:
-                raise SetupError(f"CmdStan failed: {str(error).split('Command and output')[0].strip()}") from error
+                raise SetupError(
+                    f"CmdStan failed: {str(error).split('Command and output')[0].strip()}"
+                ) from error
             frames = [read_stan_csv(path) for path in fit.csv_files]
-            warmup, sampling = np.sum([_elapsed(Path(path)) for path in fit.csv_files], axis=0)
+            warmup, sampling = np.sum([elapsed_seconds(Path(path)) for path in fit.csv_files], axis=0)
         names, table = list(frames[0].columns), np.array([frame.to_numpy() for frame in frames])
         evaluations = int(table[..., names.index("n_leapfrog__")].sum()) if count_gradients else None
         table = table[:, -draws:]
@@ -147,13 +123,8 @@ class CmdStanProgram:
         for parameter, block in blocks(target.parameters, target.constrain(x)):
             if not parameter.derived:
                 # Optional parameters are arrays of one in Stan, and scalars in Python.
-                declared_as_array = re.search(rf"array\s*\[[^;]*\b{re.escape(parameter.name)}\s*;", self.program.code)
+                declared_as_array = re.search(
+                    rf"array\s*\[[^;]*\b{re.escape(parameter.name)}\s*;", self.program.code
+                )
                 values[parameter.name] = np.atleast_1d(block) if declared_as_array else block
         return values
-
-
-def _elapsed(path: Path) -> list[float]:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 400))
-        times = re.findall(rb"([\d.e+-]+) seconds \((?:Warm-up|Sampling)\)", file.read())
-    return [max(float(seconds), TIMER_RESOLUTION / 2) for seconds in times]

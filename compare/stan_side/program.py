@@ -15,6 +15,9 @@ from pyinfer.errors import InputError
 from pyinfer.parameters import Array, Parameter
 from pyinfer.readers.cells import read_text
 
+# A wheel holds the folder inside the package; a checkout holds it beside the package.
+_PACKAGE = Path(__file__).parents[1]
+STAN = (_PACKAGE if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent) / "stan"
 _INCLUDE = re.compile(r'^[ \t]*#include\s*(?:"([^"]+)"|\'([^\']+)\'|<([^>]+)>|(\S+))', re.MULTILINE)
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
@@ -57,7 +60,9 @@ class Program:
     @property
     def uses_solver(self) -> bool:
         """Whether the density comes from an adaptive solver, and so holds only to that solver's tolerance."""
-        return bool(self.data.get("use_ode", re.search(r"\b(ode_|dae|integrate_|solve_|algebra_)", self.code)))
+        return bool(
+            self.data.get("use_ode", re.search(r"\b(ode_|dae|integrate_|solve_|algebra_)", self.code))
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -70,7 +75,9 @@ def bracketed(name: str) -> str:
     return f"{match[1]}[{match[2][1:].replace('.', ',')}]" if match else name
 
 
-def group_columns(names: Sequence[str], derived_from: int | None = None) -> tuple[tuple[Parameter, ...], Array]:
+def group_columns(
+    names: Sequence[str], derived_from: int | None = None
+) -> tuple[tuple[Parameter, ...], Array]:
     """Parameters for Stan's columns, and the order that turns those (first index fastest) into C order."""
     groups: dict[str, list[tuple[tuple[int, ...], int]]] = {}
     for column, name in enumerate(map(bracketed, names)):
@@ -97,8 +104,12 @@ def match_columns(stan_names: Sequence[str], parameters: Sequence[Parameter]) ->
         start += block.size
     for parameter in parameters:
         if parameter.name not in places:
-            raise InputError(f"the Stan program has no parameter {parameter.name}; it has {', '.join(places)}")
+            raise InputError(
+                f"the Stan program has no parameter {parameter.name}; it has {', '.join(places)}"
+            )
         block = places[parameter.name][0]
         if block.shape != parameter.shape and not block.size == parameter.size == 1:
-            raise InputError(f"{parameter.name} has shape {parameter.shape} in Python but {block.shape} in Stan")
+            raise InputError(
+                f"{parameter.name} has shape {parameter.shape} in Python but {block.shape} in Stan"
+            )
     return np.concatenate([places[parameter.name][1] for parameter in parameters])

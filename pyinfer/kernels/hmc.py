@@ -57,7 +57,9 @@ def hmc_transition(space: Space, move: Move, point: Array, scratch: Scratch, rng
     while True:
         copy_point(proposal, point)
         copy(momentum, drawn)
-        error, fault, taken = _integrate(space, proposal, momentum, step / (1 << level), steps << level, move.rotate)
+        error, fault, taken = _integrate(
+            space, proposal, momentum, step / (1 << level), steps << level, move.rotate
+        )
         work += taken
         accuracy = _accuracy(fault, taken, error) if level == 0 else accuracy
         if abs(fault) <= COARSE_ENERGY_ERROR or level == move.halvings:
@@ -78,4 +80,6 @@ def hmc_transition(space: Space, move: Move, point: Array, scratch: Scratch, rng
     initial_energy = energy(point, drawn)
     moved, probability = accept_or_stay(point, proposal, -error if is_reversible else -math.inf, rng)
     diverged = 1.0 if error > DIVERGENT_ENERGY_ERROR else 0.0
-    return Transition(probability, initial_energy + (error if moved else 0.0), error, float(work), 0.0, diverged, accuracy)
+    return Transition(
+        probability, initial_energy + (error if moved else 0.0), error, float(work), 0.0, diverged, accuracy
+    )

@@ -78,7 +78,9 @@ def set_distances(theta: Array, data: Array) -> int:
     kind, nodes = part(data, KIND)[0], rule.shape[1]
     omega_lambda = theta[1] if kind == LCDM else 1.0 - theta[0]
     w = theta[1] if kind == FLAT_WCDM else -1.0
-    return nodes if log_distances(rule, theta[0], omega_lambda, w, part(data, COEFFICIENTS)[:nodes], work) else 0
+    return (
+        nodes if log_distances(rule, theta[0], omega_lambda, w, part(data, COEFFICIENTS)[:nodes], work) else 0
+    )
 
 
 @inline

@@ -89,7 +89,9 @@ class LightCurveModel:
             [np.ones(z.size), -data.x1[rows], data.color[rows], data.host_mass[rows] >= MASSIVE_HOST]
         )
         self.magnitude = data.magnitude[rows]
-        self.rows = np.column_stack([self.diagram.basis, self.covariates, self.magnitude - self.diagram.known])
+        self.rows = np.column_stack(
+            [self.diagram.basis, self.covariates, self.magnitude - self.diagram.known]
+        )
         self.variances = np.empty(0)
         if data.covariance is not None:
             # Along the covariance's eigenvectors, adding sigma_int^2 to its diagonal leaves rows independent.
@@ -103,7 +105,9 @@ class LightCurveModel:
             Parameter("sigma_int", lower=0.0, unit="mag"),
             *([Parameter("H0", lower=0.0, unit="km/s/Mpc")] if free_h0 else []),
         ]
-        packed = self.diagram.pack(self.rows if self.variances.size else hubble.compress(self.rows), z.size, self.variances)
+        packed = self.diagram.pack(
+            self.rows if self.variances.size else hubble.compress(self.rows), z.size, self.variances
+        )
         self.target = Target(lightcurve_density, names=names, data=packed)
 
     def stan_data(self) -> dict[str, Any]:

@@ -1,0 +1,183 @@
+"""Sentences computed from the results."""
+
+from collections import Counter
+
+import numpy as np
+
+from compare.report.style import digits, estimate
+from compare.report.tables import Record, Table
+
+JLA_OMEGA_M = 0.295, 0.034  # Betoule et al. 2014
+JLA_BETA = 3.10
+
+
+def headline(results: Record) -> str:
+    if "verdict" in results:
+        return f"{results['verdict']['verdict']}: {results['verdict']['reason']}."
+    problems = [problem for problem in results["problems"].values() if not problem["demonstration"]]
+    runs = [run for problem in problems for run in problem["runs"].values()]
+    if results["kind"] == "fit":
+        reasons = runs[0]["verdict_run"]["health"] if runs[0]["summary"] else [runs[0]["reason"]]
+        return (
+            f"Not converged: {'; '.join(reasons)}."
+            if reasons
+            else "The chains converged: R-hat is under 1.01, with no divergences."
+        )
+    counts = Counter(run["verdict"] or ("failed" if run.get("error") else None) for run in runs)
+    parts = [
+        f"{counts[kind]} {kind}" for kind in ("disagree", "failed", "inconclusive", "agree") if counts[kind]
+    ]
+    text = f"Verdicts on {len(problems)} problem{'s' * (len(problems) != 1)}: {', '.join(parts) or 'none'}."
+    if gates := results.get("gates"):
+        text += f" {sum(gate['passed'] for gate in gates)} of {len(gates)} gates pass."
+    return text if results["complete"] else f"Unfinished. {text}"
+
+
+def source_lines(problem: Record) -> list[str]:
+    source = problem["source"]
+    lines = [f"Data: {', '.join(source['files'])}"] if "files" in source else []
+    shown = {
+        key: ", ".join(value) if isinstance(value, list) else value
+        for key, value in source.items()
+        if key != "files"
+    }
+    return lines + [f"{key.capitalize()}: {value}" for key, value in shown.items()]
+
+
+def reading(name: str, problem: Record) -> list[str]:
+    summary = next((run["summary"] for run in problem["runs"].values() if run["summary"]), None)
+    exhibits, text = problem.get("exhibits", {}), []
+    if problem["demonstration"]:
+        text.append(
+            "This is a demonstration. The centred form has a funnel that samplers are expected to find hard, so it is "
+            "judged against the non-centred reference, and its verdicts do not count towards the exit status."
+        )
+    if summary is None:
+        return text
+    if "hubble" in exhibits:
+        text.append(
+            "The data give "
+            + " and ".join(f"{key} = {estimate(entry)}" for key, entry in summary.items())
+            + "."
+        )
+        if "h" in summary:
+            text.append(_about_h(exhibits["hubble"]["correlation"]))
+    if name == "jla-binned":
+        gap = (summary["omega_m"]["mean"] - JLA_OMEGA_M[0]) / JLA_OMEGA_M[1]
+        text.append(
+            f"Betoule et al. (2014) found omega_m = {JLA_OMEGA_M[0]} ± {JLA_OMEGA_M[1]} in a flat universe with a "
+            f"cosmological constant; this fit lies {abs(gap):.2f} of their error bar from it."
+        )
+    text += _mh_and_hmc(problem["runs"]) if name == "jla-binned" else []
+    if example := exhibits.get("reweighted"):
+        trust = "reliable" if example["pareto_k"] < 0.7 else "unreliable: sample again under the new prior"
+        text.append(
+            f"As a worked example, reweighting the draws by a normal({example['prior'][0]}, {example['prior'][1]}) prior "
+            f"on h gives omega_m = {estimate(example['summary']['omega_m'])} and h = {estimate(example['summary']['h'])}. "
+            f"That keeps {example['kept_share']:.0%} of the draws' weight, and Pareto k is {example['pareto_k']:.2f} "
+            f"(the limit is 0.7), so the result is {trust}."
+        )
+    if name.startswith("jla-lightcurve"):
+        text.append(
+            f"Here beta = {estimate(summary['beta'])}, against {JLA_BETA:.2f} in the JLA paper. This model ignores the "
+            "errors of colour and stretch, which biases their slopes towards zero."
+        )
+    if free := exhibits.get("free_h0"):
+        sds = free["sds"]
+        text.append(
+            f"With H0 free under a normal(70, 5) prior, its sd stays at {sds['H0']:.1f} km/s/Mpc and its correlation "
+            f"with M is {free['correlation']:.3f}. The data fix only M − 5 log10(H0 / 70), to {sds['combined']:.3f} mag, "
+            f"while M alone spreads over {sds['M']:.2f} mag. Against Stan, {free['density_check']['message']}."
+            + "".join(f" Caution: {reason}." for reason in free["health"])
+        )
+    return text
+
+
+def _about_h(correlation: float) -> str:
+    why = (
+        "More matter slows the expansion and brings distant supernovae closer, and so does a larger h, so a rise in "
+        "one is offset by a fall in the other. "
+    )
+    return (
+        f"omega_m and h have a correlation of {correlation:.2f}. {why * (correlation < 0)}Supernovae alone do not measure "
+        "h: it returns the calibration that the moduli assume (0.7 for JLA), and says nothing on the Hubble tension."
+    )
+
+
+def _mh_and_hmc(runs: Record) -> list[str]:
+    if not all(runs.get(name, {}).get("ess_per_gradient") for name in ("mh", "hmc")):
+        return []
+
+    def draws_per_effective(run: Record) -> float:
+        return 4 * run["verdict_run"]["draws"] / min(entry["ess"] for entry in run["summary"].values())
+
+    mh, hmc = runs["mh"], runs["hmc"]
+    return [
+        f"MH takes small blind steps, and needs {draws_per_effective(mh):.1f} draws for each effective one. HMC follows "
+        f"the gradient across the posterior, and needs {draws_per_effective(hmc):.1f}. With warm-up counted, HMC gives "
+        f"{digits(hmc['ess_per_gradient'] / mh['ess_per_gradient'], 2)} times MH's effective draws for each density call, "
+        f"and {digits(hmc['ess_per_second'] / mh['ess_per_second'], 2)} times as many each second."
+    ]
+
+
+def exhibit_tables(problem: Record) -> list[Table]:
+    exhibits, tables = problem.get("exhibits", {}), []
+    if pen := exhibits.get("pen"):
+        speeds = pen["microseconds"]
+        caption = (
+            f"Pen's (1999) formula against the quadrature, at the data's redshifts. One cosmology takes "
+            f"{digits(speeds['pen'], 2)} µs by the formula and {digits(speeds['quadrature'], 2)} µs by quadrature, in batches."
+        )
+        errors = [f"{error:.2%}" for error in pen["worst_error"]]
+        tables.append(
+            Table(["omega_m", *map(str, pen["omega_m"])], [["Worst error in D_L", *errors]], caption)
+        )
+    if funnel := exhibits.get("funnel"):
+        columns = [
+            "Sampler",
+            "Form",
+            "adapt_delta",
+            "Divergences",
+            "BFMI",
+            "ESS of sigma_a",
+            "Mean sigma_a",
+            "Least sigma_a",
+        ]
+        keys = "adapt_delta", "divergences", "bfmi", "ess", "sigma_a", "least_sigma_a"
+        rows = [
+            [case["sampler"], case["form"], *(digits(case[key]) for key in keys)] for case in funnel["cases"]
+        ]
+        caption = (
+            f"Four chains of 1,000 draws each. The exact mean of sigma_a is {funnel['exact_sigma_a']:.3f}. A higher "
+            "adapt_delta shortens the step, so that it reaches further into the neck; non-centring removes the neck."
+        )
+        tables.append(Table(columns, rows, caption))
+    return tables
+
+
+def loo_ranking(problems: Record) -> Table | None:
+    scores = {
+        name: problem["exhibits"]["loo"]
+        for name, problem in problems.items()
+        if "loo" in problem.get("exhibits", {})
+    }
+    if len(scores) < 2:
+        return None
+    pointwise = {name: np.array(score["pointwise"], dtype=float) for name, score in scores.items()}
+    order = sorted(pointwise, key=lambda name: -pointwise[name].sum())
+    rows = []
+    for name in order:
+        behind = pointwise[name] - pointwise[order[0]]
+        gap = f"{behind.sum():.1f} ± {behind.std() * np.sqrt(behind.size):.1f}"
+        rows.append(
+            [
+                name,
+                f"{pointwise[name].sum():.1f}",
+                "best" if name == order[0] else gap,
+                str(scores[name]["high_k"]),
+            ]
+        )
+    caption = (
+        "Radon models ranked by PSIS-LOO. The estimate is unreliable for homes whose Pareto k is above 0.7."
+    )
+    return Table(["Model", "elpd", "Against the best", "Homes with k > 0.7"], rows, caption)

@@ -1,0 +1,76 @@
+"""Colours, labels and digits, shared by the page, the figures and the terminal."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+# Okabe and Ito's palette for our samplers, greys for Stan, and Tol's muted one for the rest.
+COLORS = {
+    "auto": "#0072B2",
+    "nuts": "#D55E00",
+    "hmc": "#009E73",
+    "mh": "#E69F00",
+    "stan-diag": "#000000",
+    "stan-dense": "#4D4D4D",
+    "stan-ode": "#C4C4C4",
+    "stan-fast-diag": "#777777",
+    "stan-fast-dense": "#A0A0A0",
+    "peer-stan-diag": "#332288",
+    "peer-stan-dense": "#88CCEE",
+    "peer-nutpie-diag": "#882255",
+    "peer-nutpie-low-rank": "#CC6677",
+    "peer-walnutpie": "#999933",
+    "peer-emcee": "#44AA99",
+}
+_SPARE = ("#CC79A7", "#56B4E9", "#AA4499", "#117733", "#DDCC77", "#661100")
+
+
+def colors_for(samplers: Iterable[str]) -> dict[str, str]:
+    others = [name for name in dict.fromkeys(samplers) if name not in COLORS]
+    return COLORS | {name: _SPARE[i % len(_SPARE)] for i, name in enumerate(others)}
+
+
+def label(name: str, units: Mapping[str, str]) -> str:
+    unit = units.get(name.split("[")[0])
+    return f"{name} ({unit})" if unit else name
+
+
+def digits(value: float | None, significant: int = 3) -> str:
+    if value is None:
+        return "–"
+    rounded = float(f"{value:.{significant}g}")
+    return (
+        f"{rounded:,.0f}" if 10 ** (significant - 1) <= abs(rounded) < 1e12 else f"{rounded:.{significant}g}"
+    )
+
+
+def estimate(entry: Mapping[str, Any] | None) -> str:
+    """`mean ± sd`, to the third digit of the sd."""
+    if not entry or entry["mean"] is None:
+        return "–"
+    mean, sd = entry["mean"], entry["sd"]
+    if not sd:
+        return f"{mean:.6g}"
+    places = 2 - math.floor(math.log10(sd))
+    return (
+        f"{mean:.{max(places, 0)}f} ± {sd:.{max(places, 0)}f}"
+        if -6 < places < 8
+        else f"{mean:.5g} ± {sd:.3g}"
+    )
+
+
+def featured_parameters(problem: Mapping[str, Any], count: int) -> list[str]:
+    """All of a few; of many, those that agree worst, then scalars, then those that mix worst."""
+    summaries = [run["summary"] for run in problem["runs"].values() if run["summary"]]
+    names = list(summaries[0]) if summaries else []
+    if len(names) <= count:
+        return names
+    troubled = [run for run in problem["runs"].values() if run["verdict"] in ("disagree", "inconclusive")]
+    worst = [
+        entry["name"]
+        for run in troubled
+        for entry in run.get("worst", [])[:2]
+        if entry["name"] in summaries[0]
+    ]
+    names.sort(key=lambda name: ("[" in name, min(s.get(name, {}).get("ess") or math.inf for s in summaries)))
+    return list(dict.fromkeys(worst + names))[:count]

@@ -1,0 +1,115 @@
+"""The tables that the page and the terminal both show, as rows of text."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from compare.report.style import digits, estimate, featured_parameters, label
+
+Record = Mapping[str, Any]
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+
+
+def verdict_text(run: Record) -> str:
+    if run["verdict"]:
+        return run["verdict"]
+    return "failed" if run.get("error") else "reference" if run.get("is_reference") else "timed only"
+
+
+def speed(problem: Record, brief: bool = False) -> Table:
+    columns = ["Sampler", "Verdict", "ESS/s", "Ratio", "ESS/1,000 grad", "µs/grad"]
+    columns += (
+        [] if brief else ["ESS/s range", "ESS/s after warm-up", "ESS", "Divergences", "Wall s", "Compile s"]
+    )
+    rows = []
+    for name, run in problem["runs"].items():
+        ratio, span = problem.get("ratios", {}).get(name), run["ranges"]["ess_per_second"]
+        per_gradient = [run["ess_per_gradient"], run["seconds_per_gradient"]]
+        row = [
+            name,
+            verdict_text(run),
+            digits(run["ess_per_second"]),
+            f"{digits(ratio)}×" if ratio else "opponent" if name == problem.get("best_opponent") else "–",
+            *(digits(value and value * scale) for value, scale in zip(per_gradient, (1e3, 1e6), strict=True)),
+            f"{digits(span[0])} to {digits(span[1])}" if span and span[0] < span[1] else "–",
+            *(digits(run[key]) for key in ("ess_per_second_after_warmup", "ess", "divergences")),
+            *(digits(run["seconds"][key], 2) for key in ("wall", "compile")),
+        ]
+        rows.append(row[: len(columns)])
+    return Table(columns, rows)
+
+
+def overview(results: Record) -> Table:
+    rows = []
+    for name, problem in results["problems"].items():
+        opponent = problem.get("best_opponent")
+        against = f"{digits(problem['runs'][opponent]['ess_per_second'])} ({opponent})" if opponent else "–"
+        for sampler, run in problem["runs"].items():
+            if not sampler.startswith(("stan-", "peer-")) or run["verdict"] == "disagree":
+                ratio = problem.get("ratios", {}).get(sampler)
+                title = f"{name} (demonstration)" if problem["demonstration"] else name
+                shown = [digits(run["ess_per_second"]), against, f"{digits(ratio)}×" if ratio else "–"]
+                rows.append([title, sampler, verdict_text(run), *shown])
+    return Table(["Problem", "Sampler", "Verdict", "ESS/s", "Best opponent's ESS/s", "Ratio"], rows)
+
+
+def estimates(problem: Record, count: int = 12) -> Table:
+    names = featured_parameters(problem, count)
+    sides = {sampler: run["summary"] for sampler, run in problem["runs"].items() if run["summary"]}
+    total = len(next(iter(sides.values()), ()))
+    caption = "Mean ± sd." + (
+        f" {len(names)} of {total:,} quantities, the worst first." if total > len(names) else ""
+    )
+    if len(sides) == 1:
+        summary, keys = next(iter(sides.values())), ("q5", "median", "q95")
+        rows = [
+            [label(name, problem["units"]), estimate(entry), *(digits(entry[key], 4) for key in keys)]
+            + [digits(entry["ess"]), f"{entry['r_hat']:.3f}" if entry["r_hat"] else "–"]
+            for name, entry in ((name, summary[name]) for name in names)
+        ]
+        return Table(["Parameter", "Estimate", "5%", "Median", "95%", "ESS", "R-hat"], rows, caption)
+    sides = ({"exact": problem["exact"]["summary"]} if "exact" in problem else {}) | sides
+    rows = [
+        [label(name, problem["units"]), *(estimate(side.get(name)) for side in sides.values())]
+        for name in names
+    ]
+    return Table(["Parameter", *sides], rows, caption)
+
+
+def differences(verdict: Record) -> Table:
+    keys = "difference", "mcse", "z", "margin"
+    rows = [
+        [entry["name"], entry["kind"], *(digits(entry[key], 2) for key in keys)]
+        for entry in verdict.get("worst", [])
+    ]
+    caption = "The quantities nearest to, or furthest past, their margins."
+    return Table(["Quantity", "Statistic", "Difference", "MCSE", "z", "Margin"], rows, caption)
+
+
+def validation(verdict: Record) -> Table:
+    rows = [
+        [
+            name,
+            row["verdict"],
+            digits(row["ess"] or None),
+            digits(row["ess_per_evaluation"] and 1e3 * row["ess_per_evaluation"]),
+            row["reason"],
+        ]
+        for name, row in verdict["targets"].items()
+    ]
+    return Table(["Target", "Verdict", "ESS", "ESS/1,000 calls", "Detail"], rows)
+
+
+def bench(results: Record) -> Table:
+    rows = [
+        [name, digits(entry["geometric_mean"]), digits(entry["least"]), ", ".join(entry["unranked"]) or "–"]
+        for name, entry in results["bench"]["overall"].items()
+    ]
+    caption = "ESS per second over that of the best opponent, across problems."
+    return Table(["Sampler", "Geometric mean", "Least", "No ratio (not agree) on"], rows, caption)

@@ -1,0 +1,190 @@
+"""One trial: a sampler or a kernel, on one exact target, for a given number of density calls."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from compare.judge.differences import Differences
+from compare.rows.plugin import (
+    TimedEvaluator,
+    as_sampler,
+    guarded,
+    load,
+    run_chain,
+    seed_global_generators,
+    stack_chains,
+)
+from compare.user_code import UserCode
+from compare.validation.features import MARGINS, block_means, labels
+from compare.validation.targets import ExactTarget, exact_target
+from compare.workers import WorkFailed
+from pyinfer.diagnostics import MAX_RHAT, MIN_ESS, arviz, find_faults, mcse_of_mean
+from pyinfer.driver import SAMPLERS, chain_generators, sample
+from pyinfer.parameters import Array
+from pyinfer.run import Run
+
+PATHS = 300
+WARMUP = 500
+LEAST_DRAWS = 250
+MAX_VALUES = 40_000_000
+Subject = str | UserCode | Callable[..., Any]
+
+
+@dataclass
+class Trial:
+    evaluations: int = 0
+    transitions: int = 0
+    seconds: float = 0.0
+    fault: str = ""  # broken beyond doubt
+    stuck: str = ""  # why nothing can be said; a fault on the unit normal if `is_frozen`
+    is_frozen: bool = False
+    differences: Differences | None = None  # set if their errors can be trusted
+    ess: float = 0.0
+    mean_square: float = 1.0  # of the scores
+    repeat_share: float = 0.0
+    setup_evaluations: int = field(
+        default=0, repr=False
+    )  # those of warm-up, which do not grow with the draws
+
+
+def run_trial(
+    subject: Subject,
+    is_kernel: bool,
+    name: str,
+    budget: int,
+    earlier: Trial | None,
+    seed: int,
+    seconds: float,
+) -> Trial:
+    """`earlier` says what a transition costs; without it a short pilot finds out."""
+    target, start = exact_target(name), time.monotonic()
+    if earlier is None:
+        earlier = _attempt(subject, is_kernel, target, 0, seed + 1, start + seconds)
+        if earlier.fault:
+            return earlier
+    cost = max(1.0, (earlier.evaluations - earlier.setup_evaluations) / earlier.transitions)
+    transitions = int(min(budget / cost, MAX_VALUES / target.dim))
+    trial = _attempt(subject, is_kernel, target, transitions, seed, start + seconds)
+    trial.seconds = time.monotonic() - start
+    return trial
+
+
+def _attempt(
+    subject: Subject, is_kernel: bool, target: ExactTarget, transitions: int, seed: int, deadline: float
+) -> Trial:
+    evaluator = TimedEvaluator(target, deadline)
+    if is_kernel:
+        paths = PATHS if transitions else 10
+        points = _exact_start_paths(load(subject), evaluator, paths, max(4, transitions // paths), seed)
+        trial = Trial(evaluator.evaluations, points[:, 1:, 0].size)
+    else:
+        draws = max(LEAST_DRAWS, transitions // 4)
+        points, evaluations = _chains(subject, evaluator, draws, seed)
+        trial = Trial(evaluations, 4 * draws, setup_evaluations=evaluations * WARMUP // (WARMUP + draws))
+
+    z = target.scores(points)
+    if not np.isfinite(points).all() or np.isnan(z).any():
+        bad = points[~np.isfinite(points + z).all(axis=-1)][0]
+        trial.fault = f"it returned {np.array2string(bad, precision=4, threshold=6)}, where the density is zero or undefined"
+        return trial
+    trial.mean_square = float(np.mean(z[:, z.shape[1] // 2 :] ** 2))
+    trial.repeat_share = 1 - float(np.diff(points, axis=1).any(axis=-1).mean())
+    (_judge_paths if is_kernel else _judge_chains)(trial, z, target)
+    return trial
+
+
+def _chains(subject: Subject, evaluator: TimedEvaluator, draws: int, seed: int) -> tuple[Array, int]:
+    if isinstance(subject, str) and subject in SAMPLERS:
+        run = sample(evaluator.target, subject, draws=draws, seed=seed, cores=1, progress=False, check=False)
+        return run.draws, run.evaluations or 0
+    sampler = as_sampler(load(subject))
+    chains = [run_chain(sampler, evaluator, WARMUP, draws, rng) for rng in chain_generators(seed, 4)]
+    return stack_chains(chains), evaluator.evaluations
+
+
+def _exact_start_paths(
+    kernel: Callable[..., Any], evaluator: TimedEvaluator, paths: int, length: int, seed: int
+) -> Array:
+    """(path, step, coordinate), with the exact start as step 0."""
+    rng, shape = np.random.default_rng(seed), (evaluator.dim,)
+    seed_global_generators(rng)
+    points = np.empty((paths, length + 1, evaluator.dim))
+    points[:, 0] = [evaluator.initial_point(rng) for _ in range(paths)]
+
+    def walk() -> None:
+        for path in points:
+            x = path[0].copy()
+            for step in range(1, length + 1):
+                x = kernel(evaluator, x, rng)
+                if getattr(x, "shape", None) != shape:
+                    if not isinstance(x, list) or np.shape(x) != shape:
+                        found = f"shape {x.shape}" if hasattr(x, "shape") else f"a {type(x).__name__}"
+                        raise WorkFailed(f"it returned {found}, not the next point, of shape {shape}")
+                    x = np.array(x, dtype=float)
+                path[step] = x
+
+    guarded(walk)
+    return points
+
+
+def _differences(dim: int, means: Array, errors: Array) -> Differences:
+    kinds, names = map(np.array, labels(dim))
+    return Differences(
+        kinds, names, means, errors, np.zeros(means.size), np.array([MARGINS[kind] for kind in kinds])
+    )
+
+
+def _least_ess(errors: Array, dim: int) -> float:
+    """Over each score and its square, whose exact variances are 1 and 2."""
+    return float(np.min(np.repeat([1, 2], dim) / np.maximum(errors[: 2 * dim], 1e-9) ** 2))
+
+
+def _judge_paths(trial: Trial, z: Array, target: ExactTarget) -> None:
+    """A kernel that keeps its target leaves every step of every path exact, and paths are independent.
+
+    So each path's average is one independent observation with a known mean, however slowly the kernel mixes.
+    """
+    averages = np.array([block_means(path[1:], 1)[0] for path in z])
+    means, errors = averages.mean(axis=0), averages.std(axis=0, ddof=1) / np.sqrt(len(z))
+    with np.errstate(all="ignore"):  # widen the errors from a t's to a normal's
+        t = np.abs(means / errors)
+        errors *= np.nan_to_num(np.clip(t / -ndtri(stdtr(len(z) - 1, -t)), 1, None), nan=1.0)
+    trial.differences, trial.ess = _differences(target.dim, means, errors), _least_ess(errors, target.dim)
+
+    # A kernel that stands still, or keeps the radius, passes every test of invariance.
+    ends = np.concatenate(
+        [z[:, [0, -1]], z[:, [0, -1]] ** 2, (z[:, [0, -1]] ** 2).sum(axis=-1, keepdims=True)], axis=-1
+    )
+    ends = ends - ends.mean(axis=0)
+    with np.errstate(all="ignore"):
+        memory = np.nanmax(
+            np.abs((ends[:, 0] * ends[:, 1]).mean(axis=0)) / ends.std(axis=0).prod(axis=0), initial=0
+        )
+    trial.is_frozen = trial.repeat_share == 1
+    if memory > 0.3:
+        trial.stuck = f"it barely moves: after {z.shape[1] - 1:,} steps a path's correlation with its start is {memory:.2f}"
+
+
+def _judge_chains(trial: Trial, z: Array, target: ExactTarget) -> None:
+    faults = find_faults(Run("trial", target.parameters, z))
+    if faults and "duplicates" in faults[0]:
+        trial.fault = faults[0]
+        return
+    if faults or z.shape[1] < 20:
+        trial.stuck, trial.is_frozen = (faults or ["it stored almost no draws"])[0], trial.repeat_share == 1
+        return
+    blocks = np.array([block_means(chain, 1000) for chain in z]).transpose(2, 0, 1)
+    with np.errstate(all="ignore"):
+        errors = np.nan_to_num(mcse_of_mean(blocks))
+        thinned = z[:, :: max(1, z.shape[1] // 2000)].transpose(2, 0, 1)
+        rhat = float(np.max(arviz().rhat(np.concatenate([thinned, np.abs(thinned)]), method="split")))
+    # Errors are measured about the chains' own means, so a collapsed sampler's would look tiny.
+    trial.ess = _least_ess(errors, target.dim) * min(1.0, trial.mean_square) ** 2
+    if rhat < MAX_RHAT and trial.ess * max(1.0, trial.mean_square) ** 2 >= MIN_ESS:
+        trial.differences = _differences(target.dim, blocks.mean(axis=(1, 2)), errors)
+    else:
+        trial.stuck = f"it mixes too slowly: R-hat {rhat:.3f}, ESS {trial.ess:,.0f}"
