@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit
-from side_by_side import compare_rows
+from benchmarks.side_by_side import compare_rows
 
 from compare.problems import Problem, load_problem
 from pyinfer.parameters import Array
@@ -22,13 +22,7 @@ def distances(rule: Array, omega_m: float, w: float) -> tuple[Array, Callable[[]
     mean = inverse @ rule[2:]
 
     def slopes() -> Array:
-        return (
-            -0.5
-            * inverse**3
-            * np.array([matter - dark, 3 * rule[0] * (1 - omega_m) * dark])
-            @ rule[2:]
-            / mean
-        )
+        return -0.5 * inverse**3 * np.array([matter - dark, 3 * rule[0] * (1 - omega_m) * dark]) @ rule[2:] / mean
 
     return np.log(mean), slopes
 
@@ -102,9 +96,7 @@ def as_problem(name: str, density: Density, with_gradient: bool) -> Problem:
     compiled, rng = load_problem(name).target, np.random.default_rng(0)
     points = [compiled.initial_point(rng) for _ in range(5)]
     for x in points:
-        np.testing.assert_allclose(
-            density(x, True)[1], compiled.log_prob_and_grad(x)[1], rtol=1e-6, atol=1e-6
-        )
+        np.testing.assert_allclose(density(x, True)[1], compiled.log_prob_and_grad(x)[1], rtol=1e-6, atol=1e-6)
     gaps = [density(x, False)[0] - compiled.log_prob(x) for x in points]
     np.testing.assert_allclose(gaps, gaps[0], atol=1e-4)
     function = (lambda x: density(x, True)) if with_gradient else (lambda x: density(x, False)[0])

@@ -22,6 +22,5 @@ def compare_rows(title: str, problem: Problem, samplers: list[str], seeds: int =
     for (name, record), speed in zip(records.items(), speeds, strict=True):
         microseconds = 1e6 * (record["seconds_per_gradient"] or 0.0)
         print(
-            f"  {name:22} ESS {record['ess'] or 0:6,.0f} {speed:10,.1f} ESS/s {microseconds:8.2f} us a call",
-            flush=True,
+            f"  {name:22} ESS {record['ess'] or 0:6,.0f} {speed:10,.1f} ESS/s {microseconds:8.2f} us a call", flush=True
         )

@@ -85,9 +85,7 @@ def read_results(folder: Path) -> dict[str, Any]:
     if not isinstance(results, dict) or not isinstance(results.get("format"), int):
         raise InputError(f"{path} was not written by pyinfer")
     if results["format"] > FORMAT:
-        raise InputError(
-            f"{path} has format {results['format']}, and this pyinfer reads up to {FORMAT}; upgrade it"
-        )
+        raise InputError(f"{path} has format {results['format']}, and this pyinfer reads up to {FORMAT}; upgrade it")
     if not all(isinstance(results.get(key), dict) for key in ("environment", "problems")):
         raise InputError(f"{path} is damaged: it lacks its environment or its problems")
     return results
@@ -115,9 +113,7 @@ class Bundle:
                 if (place / PAGE).exists() and not is_ours(place / PAGE):
                     raise InputError(f"{place / PAGE} was not written by pyinfer")
             except InputError as error:
-                raise InputError(
-                    f"{error}. It would be replaced, so move it or choose another --out"
-                ) from error
+                raise InputError(f"{error}. It would be replaced, so move it or choose another --out") from error
         self._draws = Path("draws") / f"run-{uuid.uuid4().hex[:12]}"
 
     def save_run(self, problem: str, sampler: str, run: Run) -> str:

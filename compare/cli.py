@@ -28,9 +28,7 @@ def listed(name: str, help: str) -> Decorator:
 
 
 def out(default: str | None) -> Decorator:
-    return click.option(
-        "--out", type=PATH, default=default, metavar="DIR", help="Folder for the report and results."
-    )
+    return click.option("--out", type=PATH, default=default, metavar="DIR", help="Folder for the report and results.")
 
 
 def time_limit(default: float, help: str) -> Decorator:
@@ -38,9 +36,7 @@ def time_limit(default: float, help: str) -> Decorator:
 
 
 def repeats(default: int) -> Decorator:
-    return click.option(
-        "--repeats", type=click.IntRange(1), default=default, help="Timed runs of each sampler."
-    )
+    return click.option("--repeats", type=click.IntRange(1), default=default, help="Timed runs of each sampler.")
 
 
 def model_options(command: Any) -> Any:
@@ -66,14 +62,10 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Das
 
 def run(module: str, options: dict[str, Any]) -> int:
     context = click.get_current_context()
-    return getattr(import_module(f"compare.commands.{module}"), str(context.command.name))(
-        context.obj, **options
-    )
+    return getattr(import_module(f"compare.commands.{module}"), str(context.command.name))(context.obj, **options)
 
 
-@click.group(
-    context_settings={"show_default": True, "help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="pyinfer-compare", prog_name="pyinfer")
 def cli() -> None:
     """Hand-built MCMC samplers, checked and timed against Stan.
@@ -97,9 +89,7 @@ def report(**options: Any) -> int:
 @cli.command()
 @model_options
 @click.option("--sampler", default="auto", help="auto, nuts, hmc or mh.")
-@click.option(
-    "--draws", type=click.IntRange(1), help="Of each of 4 chains; by default, enough for an ESS of 1,000."
-)
+@click.option("--draws", type=click.IntRange(1), help="Of each of 4 chains; by default, enough for an ESS of 1,000.")
 @seed
 @out("outputs/fit")
 def fit(**options: Any) -> int:
@@ -123,9 +113,7 @@ def compare(**options: Any) -> int:
 @cli.command()
 @click.argument("sampler")
 @click.option("--kernel", is_flag=True, help="SAMPLER is one transition: (target, x, rng).")
-@click.option(
-    "--budget", type=POSITIVE, default=1.0, help="Multiplies the density calls, to see smaller errors."
-)
+@click.option("--budget", type=POSITIVE, default=1.0, help="Multiplies the density calls, to see smaller errors.")
 @time_limit(120, "For the whole validation.")
 @seed
 @out(None)
@@ -139,10 +127,7 @@ def validate(**options: Any) -> int:
 @click.argument("b")
 @listed("--names", "Names for the columns of a bare array.")
 @click.option(
-    "--discard",
-    type=float,
-    metavar="SHARE",
-    help="Burn-in to drop: 0.3 for emcee, Cobaya and GetDist, else 0.",
+    "--discard", type=float, metavar="SHARE", help="Burn-in to drop: 0.3 for emcee, Cobaya and GetDist, else 0."
 )
 @out(None)
 def agree(**options: Any) -> int:

@@ -84,21 +84,11 @@ def _radon(form: str, title: str, **settings: Any) -> Registration:
 _TABLE = ("data", "cov", "cosmology")
 _CURVES = (*_TABLE, "free_h0")
 REGISTRY = {
-    "gaussian-2d": Registration(
-        "A Gaussian with known answers", GaussianModel, "gaussian", (), gaussian_exact
-    ),
+    "gaussian-2d": Registration("A Gaussian with known answers", GaussianModel, "gaussian", (), gaussian_exact),
     "jla-binned": Registration("JLA supernovae, binned", _jla_binned, "supernovae", _TABLE, grid_exact, True),
-    "jla-lightcurve": Registration(
-        "JLA light curves", _light_curves, "lightcurve", _CURVES, adapt_delta=0.99
-    ),
+    "jla-lightcurve": Registration("JLA light curves", _light_curves, "lightcurve", _CURVES, adapt_delta=0.99),
     "jla-lightcurve-book": Registration(
-        "JLA light curves, as in the book",
-        partial(_light_curves, book=True),
-        "lightcurve",
-        _CURVES,
-        None,
-        True,
-        0.99,
+        "JLA light curves, as in the book", partial(_light_curves, book=True), "lightcurve", _CURVES, None, True, 0.99
     ),
     "supernovae": Registration("Standardised supernovae", _supernovae, "supernovae", _TABLE, grid_exact),
     "radon-pooled": _radon("pooled", "complete pooling"),
@@ -122,9 +112,7 @@ def load_problem(name: str, **options: Any) -> Problem:
     model = entry.make(**given)
     data = model.stan_data()
     programs = {"plain": Program(read_program(STAN / f"{entry.program}.stan"), data)}
-    is_rotated = bool(
-        data.get("V")
-    )  # a light-curve covariance mixes the rows, which only the plain form allows
+    is_rotated = bool(data.get("V"))  # a light-curve covariance mixes the rows, which only the plain form allows
     if (fast := STAN / f"{entry.program}_fast.stan").exists() and not is_rotated:
         programs["fast"] = Program(read_program(fast), data)
     if entry.has_ode and not is_rotated:

@@ -29,6 +29,7 @@ class Reference:
     seed: int
     seconds: float
     pilot: Run | None = None
+    last_used: str = ""
     _runs: dict[int, Run | NoReference] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -36,12 +37,14 @@ class Reference:
         self._adapt_delta, self._draws = self.problem.adapt_delta, 0
 
     def run(self, level: int) -> Run:
+        self.last_used = "stored draws"
         if level == 0 and self.problem.stored_reference is not None:
             return self.problem.stored_reference
         if level not in self._runs:
             self._runs[level] = self._sound_run(level)
         if isinstance(run := self._runs[level], NoReference):
             raise run
+        self.last_used = run.sampler
         return run
 
     def _sound_run(self, level: int) -> Run | NoReference:
@@ -55,10 +58,7 @@ class Reference:
         self._draws = self._draws or max(2000, draws_to_settle(self.pilot, REFERENCE_SHARE))
         draws = self._draws * 2**level
         for attempt in range(4):
-            draws, seed = (
-                min(draws, most * (1 + (level > 0))),
-                derive_seed(self.seed, "reference", level, attempt),
-            )
+            draws, seed = (min(draws, most * (1 + (level > 0))), derive_seed(self.seed, "reference", level, attempt))
             run = row.longer(self.problem, draws, seed, adapt_delta=self._adapt_delta)
             health = check_health(run)
             if not health.reasons:
@@ -69,6 +69,4 @@ class Reference:
                 draws *= 3
             else:
                 break
-        return NoReference(
-            f"{row.name} at adapt_delta {run.tuning['adapt_delta']} has {'; '.join(health.reasons)}"
-        )
+        return NoReference(f"{row.name} at adapt_delta {run.tuning['adapt_delta']} has {'; '.join(health.reasons)}")

@@ -26,7 +26,7 @@ TIME_LIMIT = 120.0
 # A Stan or peer row is there to be timed; it gets the longer run that a verdict needs only if that is this quick.
 OPPONENT_SECONDS = 1.5
 # A Stan row this far behind Stan's best cannot become the opponent, so it is timed once.
-OUTCLASSED = 0.4
+OUTCLASSED = 0.33
 
 
 @dataclass(repr=False)
@@ -73,9 +73,7 @@ def against_stan(
     """Run `samplers` and Stan on one problem. Stan's usual rows are added unless `samplers` names a plain one."""
     problem = load_problem(problem) if isinstance(problem, str) else problem
     rows = _rows(problem, samplers or default_samplers(problem), time_limit)
-    forms = list(
-        dict.fromkeys(row.form for row in rows if isinstance(row, StanRow) and row.form in problem.programs)
-    )
+    forms = list(dict.fromkeys(row.form for row in rows if isinstance(row, StanRow) and row.form in problem.programs))
     build_all([problem.programs[form].code for form in forms])
     study = Study(problem, describe_problem(problem))
     with threadpool_limits(1):
@@ -113,9 +111,7 @@ def describe_problem(problem: Problem) -> dict[str, Any]:
         "title": problem.title,
         "source": problem.source,
         "dimensions": problem.target.dim,
-        "units": {
-            parameter.name: parameter.unit for parameter in problem.target.parameters if parameter.unit
-        },
+        "units": {parameter.name: parameter.unit for parameter in problem.target.parameters if parameter.unit},
         "demonstration": False,
         "runs": {},
     }
@@ -123,9 +119,7 @@ def describe_problem(problem: Problem) -> dict[str, Any]:
 
 def check_densities(problem: Problem, forms: list[str], seed: int) -> dict[str, DensityCheck]:
     points = probe_points(problem.target, derive_seed(seed, "density"))
-    return {
-        form: check_density(problem.target, cmdstan_for(problem.programs[form]), points) for form in forms
-    }
+    return {form: check_density(problem.target, cmdstan_for(problem.programs[form]), points) for form in forms}
 
 
 def lp_offset(row: Row, checks: dict[str, DensityCheck]) -> float:
@@ -139,21 +133,15 @@ def _time_rows(
     """Repeats are interleaved, so that a slow spell of the machine falls on all rows alike."""
     timings: dict[str, list[dict[str, Any]]] = {row.name: [] for row in rows}
     for repeat in range(repeats):
-        stan_speeds = {
-            name: timings[name][0].get("ess_per_second") or 0 for name in STAN_ROWS if timings.get(name)
-        }
+        stan_speeds = {name: timings[name][0].get("ess_per_second") or 0 for name in STAN_ROWS if timings.get(name)}
         for row in rows:
             earlier = timings[row.name]
-            outclassed = row.name in stan_speeds and stan_speeds[row.name] < OUTCLASSED * max(
-                stan_speeds.values()
-            )
+            outclassed = row.name in stan_speeds and stan_speeds[row.name] < OUTCLASSED * max(stan_speeds.values())
             if outclassed or any("error" in timing for timing in earlier):
                 continue
             announce(f"timing {row.name}, repeat {repeat + 1}")
             try:
-                run = row.timed(
-                    study.problem, derive_seed(seed, "timed", repeat), count_gradients=repeat == 0
-                )
+                run = row.timed(study.problem, derive_seed(seed, "timed", repeat), count_gradients=repeat == 0)
             except WorkFailed as failure:
                 earlier.append({"error": str(failure)})
             else:
@@ -188,27 +176,19 @@ def _judge_row(
     if pilot is reference.pilot:
         record["is_reference"] = True
     elif is_opponent(row.name) and record["verdict"] == INCONCLUSIVE and reference.problem is problem:
-        record |= {"verdict": None, "reason": f"timed only: {record['reason']}"}
+        record["verdict"] = None  # no verdict run was made
     return record
 
 
 def judge(
-    problem: Problem,
-    row: Row,
-    pilot: Run,
-    references: References,
-    seed: int,
-    seconds: float,
-    offset: float | None,
+    problem: Problem, row: Row, pilot: Run, references: References, seed: int, seconds: float, offset: float | None
 ) -> tuple[Verdict, Run]:
     def sample(draws: int, attempt: int) -> Run:
         return row.longer(problem, draws, derive_seed(seed, "verdict", row.name, attempt))
 
     if isinstance(row, PluginRow) and row.time_limit:
         seconds = min(seconds, row.time_limit / 3)  # a confirming run is twice as long
-    return settle(
-        Candidate(sample, pilot, seconds, offset), references, start_from_pilot=is_opponent(row.name)
-    )
+    return settle(Candidate(sample, pilot, seconds, offset), references, start_from_pilot=is_opponent(row.name))
 
 
 def _judge_reference(study: Study, reference: Reference) -> tuple[Verdict | None, Run]:
@@ -228,9 +208,7 @@ def _judge_reference(study: Study, reference: Reference) -> tuple[Verdict | None
 
 def exact_record(exact: Exact) -> dict[str, Any]:
     summary = exact.summary
-    values = {
-        n: {"mean": m, "sd": s} for n, m, s in zip(summary.names, summary.mean, summary.sd, strict=True)
-    }
+    values = {n: {"mean": m, "sd": s} for n, m, s in zip(summary.names, summary.mean, summary.sd, strict=True)}
     return {"method": exact.method, "summary": values, "correlation": exact.correlation}
 
 

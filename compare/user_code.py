@@ -50,9 +50,7 @@ class UserCode:
         module = self._module()
         if not hasattr(module, self.name):
             own = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == module.__name__]
-            raise InputError(
-                f"{self.place} has no {self.name!r}; it defines {', '.join(own) or 'no functions'}"
-            )
+            raise InputError(f"{self.place} has no {self.name!r}; it defines {', '.join(own) or 'no functions'}")
         return getattr(module, self.name)
 
     def _module(self) -> ModuleType:
@@ -79,15 +77,7 @@ class UserCode:
 
 def describe(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's own code that it passed through."""
-    ours = (
-        str(Path(__file__).parent),
-        str(Path(__file__).parents[1] / "pyinfer"),
-        sys.prefix,
-        sys.base_prefix,
-        "<",
-    )
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)
-    ]
+    ours = (str(Path(__file__).parent), str(Path(__file__).parents[1] / "pyinfer"), sys.prefix, sys.base_prefix, "<")
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"

@@ -66,15 +66,11 @@ class _PythonOnStanCoordinates(Target):
 
     def __init__(self, function: Callable[[Array], Any], stan: StanTarget) -> None:
         if not callable(function):
-            raise InputError(
-                f"the density must be a function or a pyinfer.Target, not {type(function).__name__}"
-            )
+            raise InputError(f"the density must be a function or a pyinfer.Target, not {type(function).__name__}")
         try:
             gives_gradient = isinstance(function(stan.initial_point(np.random.default_rng(0))), tuple)
         except Exception as error:
-            raise InputError(
-                f"given {stan.dim} unconstrained values, the density raised {describe(error)}"
-            ) from error
+            raise InputError(f"given {stan.dim} unconstrained values, the density raised {describe(error)}") from error
         super().__init__(function, stan.dim, grad=gives_gradient)
         self._stan = stan
         self.parameters, self.stan_names = stan.parameters, stan.stan_names

@@ -13,9 +13,7 @@ from compare.processes import exit_with_children
 from pyinfer.errors import PyinferError
 
 T = TypeVar("T")
-ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1"
-)
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
 
 
 class WorkFailed(PyinferError):
@@ -39,9 +37,7 @@ class Worker:
 
     def call(self, time_limit: float | None, function: Callable[..., T], *arguments: Any) -> T:
         if self._executor is None:
-            multiprocessing.current_process().daemon = (
-                False  # Dask's workers are daemons, which may not have children
-            )
+            multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may not have children
             self._executor = loky.ProcessPoolExecutor(
                 1, initializer=_settle_in, initargs=(os.getpid(), self._core), env=ONE_THREAD
             )

@@ -65,9 +65,7 @@ def _interpolation(points: Array, count: int) -> Array:
 
 
 @inline
-def log_distances(
-    rule: Array, omega_m: float, omega_lambda: float, w: float, result: Array, work: Array
-) -> bool:
+def log_distances(rule: Array, omega_m: float, omega_lambda: float, w: float, result: Array, work: Array) -> bool:
     """Fill `result` with log(D_M H0 / (c s)) at the nodes. False if this universe never reached them."""
     omega_k = 1.0 - omega_m - omega_lambda
     if omega_k < -1e-12 and omega_m > 0.0:
@@ -77,18 +75,12 @@ def log_distances(
             return False
     fill(work[MEAN], 0.0)
     for j in range(result.size):
-        value, by_matter, by_lambda, by_w = expansion_squared(
-            rule[0, j], rule[1, j], omega_m, omega_lambda, w
-        )
+        value, by_matter, by_lambda, by_w = expansion_squared(rule[0, j], rule[1, j], omega_m, omega_lambda, w)
         if not value > 0.0:
             return False
         inverse = 1.0 / math.sqrt(value)
         slope = -0.5 * inverse**3
-        work[BY_MATTER, j], work[BY_LAMBDA, j], work[BY_W, j] = (
-            slope * by_matter,
-            slope * by_lambda,
-            slope * by_w,
-        )
+        work[BY_MATTER, j], work[BY_LAMBDA, j], work[BY_W, j] = (slope * by_matter, slope * by_lambda, slope * by_w)
         work[INVERSE, j] = inverse
     add_rows(work[MEAN], work[INVERSE], rule[2:])
     for k in range(result.size):
@@ -135,9 +127,7 @@ def pull_back_distances(rule: Array, by_distance: Array, work: Array) -> tuple[f
 @jit
 def _tabulate(rule: Array, universes: Array, result: Array, work: Array) -> None:
     for row in range(len(universes)):
-        if not log_distances(
-            rule, universes[row, 0], universes[row, 1], universes[row, 2], result[row], work
-        ):
+        if not log_distances(rule, universes[row, 0], universes[row, 1], universes[row, 2], result[row], work):
             fill(result[row], math.nan)
 
 

@@ -4,12 +4,14 @@ ArviZ gives a constant chain a perfect ESS, misses an inf, and takes tiny values
 checked and standardised before it sees them.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from loky import cpu_count
 
 from pyinfer.parameters import Array
 from pyinfer.run import Run
@@ -19,7 +21,7 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MIN_DRAWS = 8
 SCREENED_COLUMNS = 12
-_BLOCK_VALUES = 2_000_000  # columns are summarised in blocks of about this size, which bounds memory
+_BLOCK_VALUES = 100_000  # columns are summarised in blocks of about this size, which stay in cache
 
 
 @cache
@@ -100,7 +102,7 @@ class Summary:
         zero, endless = np.zeros(len(names)), np.full(len(names), np.inf)
         quantiles = np.full((3, len(names)), np.nan) if quantiles is None else quantiles
         errors = zero, zero, np.zeros_like(quantiles)
-        return cls(np.array(names), mean, sd, quantiles, *errors, *[endless] * 3, zero + 1, zero, zero > 0)
+        return cls(np.array(names), mean, sd, quantiles, *errors, endless, endless, endless, zero + 1, zero, zero > 0)
 
 
 _summaries: WeakKeyDictionary[Run, Summary] = WeakKeyDictionary()
@@ -114,13 +116,15 @@ def summarise(run: Run) -> Summary:
 
 def summarise_draws(draws: Array, names: list[str], walkers: bool = False) -> Summary:
     width = max(1, _BLOCK_VALUES // max(1, draws[..., 0].size))
-    with np.errstate(all="ignore"):
-        parts = [
-            _summarise_block(
-                np.ascontiguousarray(np.moveaxis(draws[..., i : i + width], -1, 0), float), walkers
-            )
-            for i in range(0, len(names), width)
-        ]
+
+    def block(start: int) -> tuple[Array, ...]:
+        with np.errstate(all="ignore"):
+            columns = np.moveaxis(draws[..., start : start + width], -1, 0)
+            return _summarise_block(np.ascontiguousarray(columns, float), walkers)
+
+    # Sorts and Fourier transforms release the interpreter, but ArviZ's loops do not, so more threads gain nothing.
+    with ThreadPoolExecutor(min(2, cpu_count())) as threads:
+        parts = list(threads.map(block, range(0, len(names), width)))
     return Summary(np.array(names), *(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
@@ -144,9 +148,7 @@ def _summarise_block(values: Array, walkers: bool) -> tuple[Array, ...]:
         squares = z * z
         kurtosis = np.einsum("icd,icd->i", squares, squares) / flat.shape[1]
         ess_sd = ess_of_mean(squares, walkers)
-        ess_quantiles = np.array(
-            [ess_of_mean(values[good] <= q[good, None, None], walkers) for q in quantiles]
-        )
+        ess_quantiles = np.array([ess_of_mean(values[good] <= q[good, None, None], walkers) for q in quantiles])
         p = np.array(QUANTILES)[:, None]
         reach = np.sqrt(p * (1 - p) / ess_quantiles)
         scores = _normal_scores(ordered[good], order[good]).reshape(z.shape)
@@ -171,20 +173,22 @@ def _quantiles(ordered: Array, p: Array) -> Array:
     return low + (position - below) * (high - low)
 
 
-def _normal_scores(ordered: Array, order: Array) -> Array:
-    """ArviZ's rank normalisation for many rows from one sort, which is most of the cost of bulk ESS and R-hat."""
+@lru_cache(maxsize=2)
+def _scores_by_twice_the_rank(count: int) -> Array:
     from scipy.special import ndtri
 
+    return ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
+
+
+def _normal_scores(ordered: Array, order: Array) -> Array:
+    """ArviZ's rank normalisation for many rows from one sort, which is most of the cost of bulk ESS and R-hat."""
     count = ordered.shape[1]
     index = np.arange(count)
     starts = np.diff(ordered, axis=1, prepend=-np.inf) > 0
     first = np.maximum.accumulate(np.where(starts, index, 0), axis=1)
-    last = np.minimum.accumulate(np.where(np.roll(starts, -1, axis=1), index, count)[:, ::-1], axis=1)[
-        :, ::-1
-    ]
-    by_twice_the_rank = ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
+    last = np.minimum.accumulate(np.where(np.roll(starts, -1, axis=1), index, count)[:, ::-1], axis=1)[:, ::-1]
     scores = np.empty(ordered.shape)
-    np.put_along_axis(scores, order, by_twice_the_rank[first + last], axis=1)
+    np.put_along_axis(scores, order, _scores_by_twice_the_rank(count)[first + last], axis=1)
     return scores
 
 
@@ -192,9 +196,7 @@ def _rhat(scores: Array, distances: Array, walkers: bool) -> Array:
     """Rank-normalised split R-hat, the worse of bulk and folded."""
     flat = distances.reshape(len(distances), -1)
     order = np.argsort(flat, axis=1)
-    both = np.stack(
-        [scores, _normal_scores(np.take_along_axis(flat, order, axis=1), order).reshape(scores.shape)]
-    )
+    both = np.stack([scores, _normal_scores(np.take_along_axis(flat, order, axis=1), order).reshape(scores.shape)])
     chains, draws = scores.shape[1:]
     if walkers and chains >= 8:
         # One walker is too short to judge, so pool them in four groups, keeping the order of time.
@@ -262,16 +264,12 @@ def find_faults(run: Run) -> list[str]:
     low, high = draws.min(axis=1), draws.max(axis=1)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         chain, draw, column = np.argwhere(~np.isfinite(draws))[0]
-        return [
-            f"chain {chain + 1} has {run.names[column]} = {draws[chain, draw, column]} at draw {draw + 1}"
-        ]
+        return [f"chain {chain + 1} has {run.names[column]} = {draws[chain, draw, column]} at draw {draw + 1}"]
     if draws.shape[1] < MIN_DRAWS:
         return []
     still = low == high
     if still.all(axis=1).any():
-        return [
-            f"chain {chain + 1} is frozen: it never moves" for chain in np.flatnonzero(still.all(axis=1))[:4]
-        ]
+        return [f"chain {chain + 1} is frozen: it never moves" for chain in np.flatnonzero(still.all(axis=1))[:4]]
     # A count can sit still for a whole chain, and a constant everywhere; a continuous parameter cannot.
     extent = high.max(axis=0) - low.min(axis=0)
     continuous = (extent > 4e-15 * np.abs(high).max(axis=0)) & ((low % 1 != 0) | (high % 1 != 0)).any(axis=0)

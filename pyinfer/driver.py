@@ -95,9 +95,7 @@ def sample(
                 frame, kernel = warm_up(pool, warmup, **options)
                 bar.warmup_transitions = warmup_transitions = pool.count(TRANSITIONS)
                 warmed = pool.clock()
-                window = pool.advance(
-                    frame, kernel, draws, keep_gradients=False, spare=target.columns - target.dim
-                )
+                window = pool.advance(frame, kernel, draws, keep_gradients=False, spare=target.columns - target.dim)
                 target.constrain_in_place(window.draws)
             seconds = Seconds(compiling, warmed - began, pool.clock() - warmed, time.perf_counter() - wall)
             return Run(
@@ -143,9 +141,7 @@ def _starts(target: Target, initial: ArrayLike | None, rngs: list[np.random.Gene
         return [target.initial_point(rng) for rng in rngs]
     points = np.atleast_2d(initial)
     if points.ndim > 2 or len(points) not in (1, len(rngs)):
-        raise InputError(
-            f"initial must be one point or one for each of {len(rngs)} chains, not {points.shape}"
-        )
+        raise InputError(f"initial must be one point or one for each of {len(rngs)} chains, not {points.shape}")
     starts = target.unconstrain(points)
     for point, start in zip(points, starts, strict=True):
         if not np.isfinite(value := target.log_prob(start)):
@@ -155,11 +151,7 @@ def _starts(target: Target, initial: ArrayLike | None, rngs: list[np.random.Gene
 
 def _load_kernels(pool: Chains, start: Array) -> None:
     """Compile or load all machine code now, so that none of that lands on a sampler's clock."""
-    frame, idle, nothing = (
-        diagonal_frame(start.copy(), np.ones(pool.dim)),
-        Move(WALK, 1.0),
-        np.empty((0, pool.dim)),
-    )
+    frame, idle, nothing = (diagonal_frame(start.copy(), np.ones(pool.dim)), Move(WALK, 1.0), np.empty((0, pool.dim)))
     pool.members[0].advance(frame, Kernel(idle, idle), nothing, nothing, nothing)
     whitened(frame, nothing, nothing)
     pool.target.constrain(start)
@@ -213,11 +205,7 @@ def _statistics(table: Array, kernel: Kernel) -> dict[str, Array]:
     if kernel.main.kind == NUTS:
         kept.add("tree_depth")
     kinds = {"diverging": bool, "n_steps": np.int32, "tree_depth": np.int8}
-    return {
-        name: table[..., i].astype(kinds.get(name, float))
-        for i, name in enumerate(STATISTICS)
-        if name in kept
-    }
+    return {name: table[..., i].astype(kinds.get(name, float)) for i, name in enumerate(STATISTICS) if name in kept}
 
 
 def _describe(tuned: Tuned, warmup: int) -> dict[str, Any]:

@@ -78,9 +78,7 @@ class SupernovaModel:
         columns = [self.diagram.basis, np.ones(data.z.size), data.magnitude - self.diagram.known]
         self.triangle = hubble.compress(_whiten(data, np.column_stack(columns)))
         names = [OMEGA_M, *EXTRA[self.diagram.kind], H if self.fits_h else OFFSET]
-        self.target = Target(
-            supernova_density, names=names, data=self.diagram.pack(self.triangle, self.fits_h)
-        )
+        self.target = Target(supernova_density, names=names, data=self.diagram.pack(self.triangle, self.fits_h))
 
     def _h_is_inside_its_prior(self) -> bool:
         # Moduli on another zero point would pin h to a bound and push the error into omega_m.

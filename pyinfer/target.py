@@ -92,11 +92,7 @@ class Target:
     def python_functions(self) -> tuple[Callable[[Array], Any], Callable[[Array], float]]:
         """`log_prob_and_grad` and `log_prob` for another library, with nothing of ours in the way if none is needed."""
         function = self._log_prob
-        if (
-            isinstance(function, CompiledDensity)
-            or self._evaluator.density.bounded.size
-            or callable(self._grad)
-        ):
+        if isinstance(function, CompiledDensity) or self._evaluator.density.bounded.size or callable(self._grad):
             return self.log_prob_and_grad, self.log_prob
         return (function, self.log_prob) if self._grad else (self.log_prob_and_grad, function)
 
@@ -133,9 +129,7 @@ class Target:
         what = "gradient is not finite" if math.isfinite(value) else f"log density is {value}"
         if self.initial is not None:
             raise InputError(f"bad start: the {what} at {self.constrain(x)}")
-        raise InputError(
-            f"bad start: the {what} at {START_ATTEMPTS} random points; give `initial` or `bounds`"
-        )
+        raise InputError(f"bad start: the {what} at {START_ATTEMPTS} random points; give `initial` or `bounds`")
 
     def constrain(self, x: ArrayLike) -> Array:
         """Constrained and derived values, along the last axis."""
@@ -167,9 +161,7 @@ class Target:
         if outside.any():
             where = tuple(np.argwhere(outside)[0])
             i = where[-1]
-            raise InputError(
-                f"{self.names[i]} = {values[where]} is not in ({self.lower[i]}, {self.upper[i]})"
-            )
+            raise InputError(f"{self.names[i]} = {values[where]} is not in ({self.lower[i]}, {self.upper[i]})")
         above = np.where(np.isfinite(self.lower), np.log(values - self.lower), 0.0)
         below = np.where(np.isfinite(self.upper), np.log(self.upper - values), 0.0)
         bounded = np.where(np.isfinite(self.lower), above - below, below)

@@ -21,9 +21,7 @@ _shared: dict[tuple[str, int], tuple[dict[str, DensityCheck], Reference]] = {}
 
 def prepare(problem: Problem, rows: list[Row], is_judging: bool) -> dict[str, Any]:
     """Build and import all that the cells need, so that none of it lands on a clock."""
-    forms = {row.form for row in rows if isinstance(row, StanRow)} | (
-        set(problem.programs) if is_judging else set()
-    )
+    forms = {row.form for row in rows if isinstance(row, StanRow)} | (set(problem.programs) if is_judging else set())
     for form in forms & set(problem.programs):
         build(problem.programs[form].code)
     for row in rows:
@@ -38,16 +36,11 @@ def timed_cell(problem: Problem, row: Row, seed: int, repeat: int) -> dict[str, 
     return time_run(row.timed(problem, derive_seed(seed, "timed", repeat), count_gradients=repeat == 0))
 
 
-def _checks_and_reference(
-    problem: Problem, seed: int, seconds: float
-) -> tuple[dict[str, DensityCheck], Reference]:
+def _checks_and_reference(problem: Problem, seed: int, seconds: float) -> tuple[dict[str, DensityCheck], Reference]:
     key = problem.fingerprint, seed
     if key not in _shared:
         _shared.clear()
-        _shared[key] = (
-            check_densities(problem, list(problem.programs), seed),
-            Reference(problem, seed, seconds),
-        )
+        _shared[key] = (check_densities(problem, list(problem.programs), seed), Reference(problem, seed, seconds))
     return _shared[key]
 
 
@@ -59,4 +52,4 @@ def verdict_cell(problem: Problem, row: Row, seed: int, seconds: float) -> dict[
     pilot = row.timed(problem, derive_seed(seed, "timed", 0), count_gradients=False)
     allowed = OPPONENT_SECONDS if is_opponent(row.name) else seconds / 2
     verdict, run = judge(problem, row, pilot, reference, seed, allowed, lp_offset(row, checks))
-    return row_record([], verdict, run) | about
+    return row_record([], verdict, run) | about | {"judged_against": reference.last_used}

@@ -51,27 +51,19 @@ def run_grid(
                     time_limit,
                     repeat is None and own_code(),
                 )
-                key = places[problem.name, row.name, repeat] = hashlib.sha256(
-                    repr(identity).encode()
-                ).hexdigest()[:24]
+                key = places[problem.name, row.name, repeat] = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
                 if repeat is None:
-                    cells.append(
-                        Cell(key, verdict_cell, (problem, row, seed, time_limit), VERDICT_TIME_FACTOR)
-                    )
+                    cells.append(Cell(key, verdict_cell, (problem, row, seed, time_limit), VERDICT_TIME_FACTOR))
                 else:
                     cells.append(Cell(key, timed_cell, (problem, row, seed, repeat)))
-            groups.append(
-                Group(cells, time_limit, Cell("", prepare, (problem, rows[problem.name], repeat is None)))
-            )
+            groups.append(Group(cells, time_limit, Cell("", prepare, (problem, rows[problem.name], repeat is None))))
 
     results = {key: result for key in places.values() if (result := _saved(folder / f"{key}.json"))}
     for group in groups:
         group.finished = frozenset(cell.key for cell in group.cells if cell.key in results)
         group.host = next((results[key].get("host", "") for key in group.finished), "")
     reused = len(results)
-    with tqdm(
-        total=len(set(places.values())), initial=reused, unit=" cells", disable=None, leave=False
-    ) as bar:
+    with tqdm(total=len(set(places.values())), initial=reused, unit=" cells", disable=None, leave=False) as bar:
 
         def save(key: str, result: dict[str, Any]) -> None:
             write_json(folder / f"{key}.json", result)
@@ -85,16 +77,11 @@ def run_grid(
         record = records[problem.name] = describe_problem(problem)
         record["reference"] = {"sampler": "stored draws" if problem.stored_reference else "stan-diag"}
         for row in rows[problem.name]:
-            *timings, judged = (
-                dict(results[places[problem.name, row.name, r]]) for r in (*range(repeats), None)
-            )
+            *timings, judged = (dict(results[places[problem.name, row.name, r]]) for r in (*range(repeats), None))
             record["density_checks"] = judged.pop("density_checks", record.get("density_checks", {}))
             record["runs"][row.name] = _row_record(timings, judged)
         record |= speed_ratios(record["runs"])
-    return {
-        "problems": records,
-        "bench": {"repeats": repeats, "reused_cells": reused, "overall": _overall(records)},
-    }
+    return {"problems": records, "bench": {"repeats": repeats, "reused_cells": reused, "overall": _overall(records)}}
 
 
 def _rows(problem: Problem, samplers: Sequence[str] | None) -> list[Row]:
@@ -119,9 +106,7 @@ def _overall(records: dict[str, Any]) -> dict[str, Any]:
     """A sampler has a geometric mean only if it has a ratio on every problem that has an opponent."""
     contested = {name: record for name, record in records.items() if record["best_opponent"]}
     overall = {}
-    for sampler in dict.fromkeys(
-        s for record in contested.values() for s in record["runs"] if not is_opponent(s)
-    ):
+    for sampler in dict.fromkeys(s for record in contested.values() for s in record["runs"] if not is_opponent(s)):
         ratios = [record["ratios"].get(sampler) for record in contested.values()]
         overall[sampler] = {
             "geometric_mean": geometric_mean(ratios) if all(ratios) else None,

@@ -63,15 +63,11 @@ def _run_group(group: Group, worker: Worker, report: Report) -> None:
             if group.prepare and not (is_prepared and worker.is_running):
                 worker.call(None, group.prepare.function, *group.prepare.arguments)
                 is_prepared = True
-            result = worker.call(
-                group.time_limit * cell.time_factor, _quietly, cell.function, *cell.arguments
-            )
+            result = worker.call(group.time_limit * cell.time_factor, _quietly, cell.function, *cell.arguments)
         except SetupError:
             raise  # no fault of this cell, so it must not be saved as its result
         except Exception as error:
-            result = {
-                "error": str(error) if isinstance(error, PyinferError) else f"it raised {describe(error)}"
-            }
+            result = {"error": str(error) if isinstance(error, PyinferError) else f"it raised {describe(error)}"}
         report(cell.key, result | {"host": this_host()})
 
 
@@ -137,9 +133,7 @@ def _on_dask(groups: list[Group], report: Report, scheduler: str) -> None:
                 report(key, result)
 
         client.subscribe_topic(topic, on_event)
-        tasks = {
-            client.submit(_dask_task, cloudpickle.dumps(group), topic, pure=False): group for group in groups
-        }
+        tasks = {client.submit(_dask_task, cloudpickle.dumps(group), topic, pure=False): group for group in groups}
         for task in distributed.as_completed(tasks, loop=client.loop):
             try:
                 results = [cloudpickle.loads(packed) for packed in task.result()]

@@ -23,9 +23,7 @@ def load_posterior(checkout: Path, name: str) -> Problem:
     known = [path.stem for path in (root / "posteriors").glob("*.json")]
     if name not in known:
         close = difflib.get_close_matches(name, known, cutoff=0.4)
-        raise InputError(
-            f"posteriordb has no {name!r}" + (f"; the nearest are {', '.join(close)}" if close else "")
-        )
+        raise InputError(f"posteriordb has no {name!r}" + (f"; the nearest are {', '.join(close)}" if close else ""))
     entry = _read_json(root / "posteriors" / f"{name}.json")
     if not isinstance(entry, dict) or not {"model_name", "data_name"} <= set(entry):
         raise InputError(f"{root / 'posteriors' / name}.json must give model_name and data_name")
@@ -34,9 +32,7 @@ def load_posterior(checkout: Path, name: str) -> Problem:
     problem = stan_problem(root / "models" / "stan" / f"{entry['model_name']}.stan", _read_json(data))
     problem.name = problem.title = name
     problem.source["files"][data.name] = fingerprint(data)
-    draws = _stored(
-        root / "reference_posteriors" / "draws" / "draws", str(entry.get("reference_posterior_name"))
-    )
+    draws = _stored(root / "reference_posteriors" / "draws" / "draws", str(entry.get("reference_posterior_name")))
     if draws.is_file():
         chains = _read_json(draws)
         values = np.array([[chain[key] for key in chains[0]] for chain in chains], dtype=float).swapaxes(1, 2)

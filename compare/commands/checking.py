@@ -24,42 +24,25 @@ def _run(
     print(verdict)
     if output:
         paths = [Path(UserCode.find(name).place) if ".py:" in name else Path(name) for name in inputs]
-        output.results |= {
-            "verdict": verdict.record(),
-            "files": {str(p): fingerprint(p) for p in paths if p.is_file()},
-        }
+        output.results |= {"verdict": verdict.record(), "files": {str(p): fingerprint(p) for p in paths if p.is_file()}}
         output.save()
     return exit_status([verdict.verdict])
 
 
 def validate(arguments: list[str], sampler: str, out: Path | None, **options: Any) -> int:
     title = f"Validation of {sampler}"
-    return _run(
-        lambda: compare.validate(sampler, **options), title, arguments, options["seed"], out, [sampler]
-    )
+    return _run(lambda: compare.validate(sampler, **options), title, arguments, options["seed"], out, [sampler])
 
 
-def agree(
-    arguments: list[str], a: str, b: str, names: list[str], discard: float | None, out: Path | None
-) -> int:
+def agree(arguments: list[str], a: str, b: str, names: list[str], discard: float | None, out: Path | None) -> int:
     title = f"{a} against {b}"
     return _run(
-        lambda: compare.agreement(a, b, names=names or None, discard=discard),
-        title,
-        arguments,
-        None,
-        out,
-        [a, b],
+        lambda: compare.agreement(a, b, names=names or None, discard=discard), title, arguments, None, out, [a, b]
     )
 
 
 def calibrate(arguments: list[str], problem: str, sampler: str, out: Path | None, **options: Any) -> int:
     title = f"Calibration of {sampler} on {problem}"
     return _run(
-        lambda: compare.calibrate(problem, sampler, **options),
-        title,
-        arguments,
-        options["seed"],
-        out,
-        [sampler],
+        lambda: compare.calibrate(problem, sampler, **options), title, arguments, options["seed"], out, [sampler]
     )

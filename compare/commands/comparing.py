@@ -22,6 +22,9 @@ from compare.stan_side.toolchain import build_all
 from compare.study import TIME_LIMIT, Study, against_stan
 from pyinfer.errors import InputError
 
+# A demonstration is not there to be ranked, so it is timed once, and Stan's slowest row is left out.
+DEMONSTRATION = {"samplers": ["auto", "nuts", "stan-diag", "stan-fast-diag", "stan-fast-dense"], "repeats": 1}
+
 
 @contextmanager
 def _spinner(name: str) -> Iterator[Any]:
@@ -52,7 +55,8 @@ def report(arguments: list[str], problems: list[str], seed: int, out: Path) -> i
     output.results["gates"] = [gates.forward_model(), gates.known_gaussian(seed)]
     references: dict[str, Reference | None] = {}
     for name, problem in sorted(loaded.items(), key=lambda item: item[1].judged_against is not None):
-        study = _study(problem, seed, reference=_borrowed_reference(problem, references, seed))
+        reference = _borrowed_reference(problem, references, seed)
+        study = _study(problem, seed, reference=reference, **({} if reference is None else DEMONSTRATION))
         references[name] = study.reference
         if study.runs:
             _add_report_exhibits(study, output, seed)
@@ -102,14 +106,10 @@ def compare(
 ) -> int:
     found = find_problem(problem, **options)
     if not found.programs:
-        raise InputError(
-            "compare needs a Stan program: give model.stan, and your Python version as --density"
-        )
+        raise InputError("compare needs a Stan program: give model.stan, and your Python version as --density")
     output = Output(out, "compare", f"{found.name} against Stan", arguments, seed)
     reference = _borrowed_reference(found, {}, seed, data=options["data"])
-    study = _study(
-        found, seed, samplers=samplers, repeats=repeats, time_limit=time_limit, reference=reference
-    )
+    study = _study(found, seed, samplers=samplers, repeats=repeats, time_limit=time_limit, reference=reference)
     study.record["demonstration"] = False  # asked for by name, its verdicts are the answer
     output.add_problem(found.name, study.record, study.runs)
     record = output.results["problems"][found.name]

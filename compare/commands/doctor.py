@@ -23,9 +23,7 @@ def doctor(arguments: list[str]) -> int:
         return _fix("set PYINFER_CACHE to a folder that you can write to")
     if cmdstan is None:
         if (platform.system(), platform.machine()) not in COMPILERS:
-            return _fix(
-                "conda-forge's CmdStan is not set up for this platform; build CmdStan and set CMDSTAN to it"
-            )
+            return _fix("conda-forge's CmdStan is not set up for this platform; build CmdStan and set CMDSTAN to it")
         print(
             "Next: run `pyinfer report`. It installs CmdStan and a compiler from conda-forge, so it needs the network;"
         )
@@ -33,17 +31,13 @@ def doctor(arguments: list[str]) -> int:
         return 0
     if fault := cmdstan.fault():
         return _fix(fault)
-    print(
-        f"CmdStan {cmdstan.version} at {cmdstan.home}, with {cmdstan.conda_compiler or 'the system compiler'}"
-    )
+    print(f"CmdStan {cmdstan.version} at {cmdstan.home}, with {cmdstan.conda_compiler or 'the system compiler'}")
     try:
         build(read_program(STAN / "gaussian.stan"))
     except PyinferError as error:
         print(error)
         return _fix(
-            "unset CMDSTAN to let pyinfer install its own"
-            if os.environ.get("CMDSTAN")
-            else f"delete {own_prefix()}"
+            "unset CMDSTAN to let pyinfer install its own" if os.environ.get("CMDSTAN") else f"delete {own_prefix()}"
         )
     print("A test program builds. Nothing to fix.")
     return 0

@@ -55,9 +55,7 @@ def fit(
     run = sample(found.target, sampler, draws=draws, seed=seed, check=False)
     # Unless the length was given, run for longer until the draws can be trusted, or that gets too slow.
     while (
-        draws is None
-        and not check_health(run).faults
-        and (check_health(run).doubts or smallest_ess(run) < ENOUGH_ESS)
+        draws is None and not check_health(run).faults and (check_health(run).doubts or smallest_ess(run) < ENOUGH_ESS)
     ):
         wanted = round_up(run.draws.shape[1] * min(16, max(2, 2 * ENOUGH_ESS / max(smallest_ess(run), 1))))
         longer = min(wanted, affordable_draws(run, LONGEST_SECONDS))

@@ -29,10 +29,8 @@ class Output:
         environment = describe_environment(self._arguments, self._seed)
         self.results = plain(self.results | {"complete": complete, "environment": environment})
         self.bundle.commit(self.results, self._renderer.pages(self.results, self.bundle.working))
-        print(
-            f"Report{'' if complete else ' so far'}: {(self.bundle.folder if complete else self.bundle.working) / PAGE}",
-            flush=True,
-        )
+        folder = self.bundle.folder if complete else self.bundle.working
+        print(f"{'Report' if complete else 'Report so far'}: {folder / PAGE}\n", flush=True)
 
 
 def status_of(runs: list[dict[str, Any]], gates: list[dict[str, Any]]) -> int:

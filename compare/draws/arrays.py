@@ -32,9 +32,7 @@ def make_run(names: Sequence[str], draws: Array, where: object, **fields: Any) -
         raise InputError(f"{where}: there are no draws")
     check_limit(f"{where}: chains", len(draws), MAX_CHAINS)
     check_limit(f"{where}: parameters", draws.shape[2], MAX_DIMENSIONS)
-    names = [
-        bracketed(name.strip()).replace(", ", ",") if name[-1:] in "]0123456789" else name for name in names
-    ]
+    names = [bracketed(name.strip()).replace(", ", ",") if name[-1:] in "]0123456789" else name for name in names]
     if len(set(names)) < len(names):
         raise InputError(f"{where}: two columns are named {next(n for n in names if names.count(n) > 1)!r}")
     return Run("saved", tuple(map(Parameter, names)), draws, **fields)
@@ -72,9 +70,7 @@ def from_walkers(chain: Any, names: Sequence[str] | None, where: object) -> Run:
 
 def from_variables(variables: Mapping[str, Any], where: object) -> Run:
     """Each value is (chain, draw, ...), or (draw,) for one chain."""
-    arrays = {
-        str(name): np.atleast_2d(numeric(values, f"{where}, {name}")) for name, values in variables.items()
-    }
+    arrays = {str(name): np.atleast_2d(numeric(values, f"{where}, {name}")) for name, values in variables.items()}
     shapes = {array.shape[:2] for array in arrays.values()}
     if len(shapes) != 1:
         found = ", ".join(f"{name} {array.shape}" for name, array in arrays.items()) or "nothing"
@@ -93,7 +89,5 @@ def join_chains(runs: list[Run]) -> Run:
     draws = np.concatenate([run.draws[:, -min(lengths) :] for run in runs])
     shared = set.intersection(*(set(run.stats) for run in runs))
     stats = {key: np.concatenate([run.stats[key][:, -min(lengths) :] for run in runs]) for key in shared}
-    cut = (
-        {"note": f"chains were cut to the shortest, {min(lengths):,} draws"} if len(set(lengths)) > 1 else {}
-    )
+    cut = {"note": f"chains were cut to the shortest, {min(lengths):,} draws"} if len(set(lengths)) > 1 else {}
     return replace(runs[0], draws=draws, stats=stats, tuning=runs[0].tuning | cut)

@@ -23,9 +23,7 @@ _DAMAGE_OF_ZIP = zipfile.BadZipFile, zlib.error
 def read(path: Path, names: Sequence[str] | None) -> Run:
     suffix = path.suffix.lower()
     if suffix in (".pkl", ".pickle"):
-        raise InputError(
-            f"{path}: a pickle can run code, so it is never opened; save the draws as netCDF or .npy"
-        )
+        raise InputError(f"{path}: a pickle can run code, so it is never opened; save the draws as netCDF or .npy")
     try:
         return _numpy(path, names) if suffix in (".npy", ".npz") else _hdf5(path, names)
     except InputError:
@@ -42,17 +40,11 @@ def _numpy(path: Path, names: Sequence[str] | None) -> Run:
             return arrays.from_variables({name: loaded[name] for name in loaded.dtype.names}, path)
         return arrays.from_array(loaded, names, path)
     with loaded:
-        check_limit(
-            f"{path}: values", sum(item.file_size for item in loaded.zip.infolist()) // 8, MAX_STORED_VALUES
-        )
+        check_limit(f"{path}: values", sum(item.file_size for item in loaded.zip.infolist()) // 8, MAX_STORED_VALUES)
         variables = dict(loaded)
-    labels = [
-        variables.pop(key).astype(str).tolist()
-        for key in list(variables)
-        if variables[key].dtype.kind in "US"
-    ]
+    labels = [variables.pop(key).astype(str).tolist() for key in list(variables) if variables[key].dtype.kind in "US"]
     if len(variables) == 1 and (labels or set(variables) <= {"arr_0", "draws", "samples", "chain", "chains"}):
-        return arrays.from_array(*variables.values(), labels[0] if labels else names, path)
+        return arrays.from_array(variables.popitem()[1], labels[0] if labels else names, path)
     return arrays.from_variables(variables, path)
 
 
@@ -83,17 +75,13 @@ def from_arviz(data: Any, where: object) -> Run:
         labels = tuple(map(str, index)) if index.dtype.kind in "USOT" else ()
         unit, derived = str(variable.attrs.get("units", "")), bool(variable.attrs.get("derived"))
         parameters.append(Parameter(str(name), variable.shape[2:], labels=labels, unit=unit, derived=derived))
-        columns.append(
-            arrays.numeric(variable.values, where).reshape(*variable.shape[:2], parameters[-1].size)
-        )
+        columns.append(arrays.numeric(variable.values, where).reshape(*variable.shape[:2], parameters[-1].size))
     draws = np.concatenate(columns, axis=-1)
     if 0 in draws.shape:
         raise InputError(f"{where}: there are no draws")
 
     recorded = data.sample_stats.data_vars.items() if hasattr(data, "sample_stats") else ()
-    stats = {
-        str(k): v.transpose("chain", "draw").values for k, v in recorded if set(v.dims) == {"chain", "draw"}
-    }
+    stats = {str(k): v.transpose("chain", "draw").values for k, v in recorded if set(v.dims) == {"chain", "draw"}}
     about = posterior.attrs
     from_emcee = about.get("inference_library") == "emcee"
     return Run(

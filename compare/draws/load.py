@@ -26,10 +26,7 @@ def load_draws(source: Any, *, names: Sequence[str] | None = None, discard: floa
     if not share:
         return run
     start = int(share * run.draws.shape[1])
-    notes = [
-        *filter(None, [run.tuning.get("note")]),
-        f"the first {share:.0%} of each chain was dropped as burn-in",
-    ]
+    notes = [*filter(None, [run.tuning.get("note")]), f"the first {share:.0%} of each chain was dropped as burn-in"]
     stats = {key: values[:, start:] for key, values in run.stats.items()}
     return replace(run, draws=run.draws[:, start:], stats=stats, tuning={"note": "; ".join(notes)})
 
@@ -59,13 +56,9 @@ def _expand(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        found = [
-            p for p in path.iterdir() if p.suffix.lower() in _SUFFIXES and not p.name.endswith("-stdout.txt")
-        ]
+        found = [p for p in path.iterdir() if p.suffix.lower() in _SUFFIXES and not p.name.endswith("-stdout.txt")]
         if not found:
-            raise InputError(
-                f"{path}: this folder holds no draws; in a report's folder they are under draws/"
-            )
+            raise InputError(f"{path}: this folder holds no draws; in a report's folder they are under draws/")
     else:
         numbered = re.compile(re.escape(path.name) + r"([._-]\d+)?\.(txt|csv)")
         found = [p for p in path.parent.glob(glob.escape(path.name) + "*") if numbered.fullmatch(p.name)]

@@ -68,9 +68,7 @@ def _stan(path: Path, preamble: str) -> Run:
     has_warmup = settings.get("save_warmup", "0").lower() in ("1", "true")
     frame = frame[-(-int(settings.get("num_warmup", settings.get("warmup", 0))) // thin) * has_warmup :]
     if len(frame) < int(settings.get("num_samples", 0)) // thin:
-        raise InputError(
-            f"{path}: the run did not finish: {len(frame):,} of {settings['num_samples']} draws are there"
-        )
+        raise InputError(f"{path}: the run did not finish: {len(frame):,} of {settings['num_samples']} draws are there")
     return from_columns(list(frame.columns), frame.to_numpy(), path)
 
 
@@ -85,9 +83,7 @@ def from_columns(header: list[str], table: Any, where: object) -> Run:
     is_cosmological = keys[0] in WEIGHT and keys[1:2] in (["minuslogpost"], ["like"], ["minusloglike"])
     weight = find(WEIGHT)
     if weight is not None and not is_cosmological and keys[0] not in WEIGHT:
-        raise InputError(
-            f"{where}: is `weight` a parameter? Rename it if so; if it weighs the draws, put it first"
-        )
+        raise InputError(f"{where}: is `weight` a parameter? Rename it if so; if it weighs the draws, put it first")
     counters = [i for i, key in enumerate(keys) if key in POSITION and (values[:, i] % 1 == 0).all()]
     kept = [
         i
@@ -104,18 +100,12 @@ def from_columns(header: list[str], table: Any, where: object) -> Run:
         rows = np.flatnonzero(labels == label)
         if named := [i for i in counters if keys[i] in ("draw", "iteration", "iter", "step")]:
             if np.unique(values[rows, named[0]]).size < rows.size:
-                raise InputError(
-                    f"{where}: {header[named[0]]} repeats, so several chains need a `chain` column"
-                )
-            rows = rows[
-                np.argsort(values[rows, named[0]])
-            ]  # a sheet sorted by value has lost the order of time
+                raise InputError(f"{where}: {header[named[0]]} repeats, so several chains need a `chain` column")
+            rows = rows[np.argsort(values[rows, named[0]])]  # a sheet sorted by value has lost the order of time
         if weight is not None:
             rows = rows[_unweighted(weight[rows], len(kept), where)]
         stats = sampler_stats(header, values[None, rows])
-        runs.append(
-            arrays.make_run([header[i] for i in kept], values[None, rows][..., kept], where, stats=stats)
-        )
+        runs.append(arrays.make_run([header[i] for i in kept], values[None, rows][..., kept], where, stats=stats))
     run = arrays.join_chains(runs)
     return replace(run, walkers=walker is not None, tuning=run.tuning | {"has_burn_in": is_cosmological})
 

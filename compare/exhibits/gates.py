@@ -38,13 +38,7 @@ def forward_model() -> dict[str, Any]:
 
 def known_gaussian(seed: int) -> dict[str, Any]:
     model, start, proposal = GaussianModel(), [0.5, 0.6], np.diag([0.02**2, 0.01**2])
-    settings: dict[str, Any] = {
-        "chains": 1,
-        "warmup": 2_000,
-        "draws": 20_000,
-        "progress": False,
-        "check": False,
-    }
+    settings: dict[str, Any] = {"chains": 1, "warmup": 2_000, "draws": 20_000, "progress": False, "check": False}
     chain = sample(
         model.target, "mh", seed=derive_seed(seed, "gate"), initial=start, proposal_cov=proposal, **settings
     ).draws[0]
@@ -54,12 +48,7 @@ def known_gaussian(seed: int) -> dict[str, Any]:
         f"the mean is within {mean_error:.4f} (0.01)": mean_error <= 0.01,
         f"the covariance is within {covariance_error:.1%} (20%)": covariance_error <= 0.2,
     }
-    picture = {
-        "draws": rounded(chain[::20]),
-        "start": start,
-        "mean": model.mean,
-        "covariance": model.covariance,
-    }
+    picture = {"draws": rounded(chain[::20]), "start": start, "mean": model.mean, "covariance": model.covariance}
     return _gate(2, "MH on a known Gaussian", checks | _acceptance(acceptance_rate(chain)), picture=picture)
 
 
@@ -79,9 +68,7 @@ def jla_gates(study: Study) -> list[dict[str, Any]]:
         mean, error = weights.mean(), float(mcse_of_mean(weights))
         energy = {
             f"there are {hmc.divergences} divergences": hmc.divergences == 0,
-            f"the mean of exp(-energy error) is {mean:.4f} ± {error:.4f} (within four MCSE of 1)": abs(
-                mean - 1
-            )
+            f"the mean of exp(-energy error) is {mean:.4f} ± {error:.4f} (within four MCSE of 1)": abs(mean - 1)
             <= 4 * error,
             f"the verdict on its posterior is {study.verdicts['hmc']}": study.verdicts["hmc"] == AGREE,
         }

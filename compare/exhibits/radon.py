@@ -58,17 +58,11 @@ def funnel(centered: Problem, non_centered: Problem, seed: int) -> dict[str, Any
         ("non-centred", non_centered, 0.8),
     ):
         stan = STAN_ROWS["stan-fast-diag"].longer(problem, 1000, seed, adapt_delta=acceptance)
-        ours = sample(
-            problem.target, "nuts", seed=seed, target_accept=acceptance, progress=False, check=False
-        )
+        ours = sample(problem.target, "nuts", seed=seed, target_accept=acceptance, progress=False, check=False)
         cases += [_funnel_case(run, label, acceptance, county) for run in (stan, ours)]
     exact = non_centered.exact
     assert exact is not None
-    return {
-        "county": county,
-        "cases": cases,
-        "exact_sigma_a": exact.summary.mean[exact.summary.names == "sigma_a"][0],
-    }
+    return {"county": county, "cases": cases, "exact_sigma_a": exact.summary.mean[exact.summary.names == "sigma_a"][0]}
 
 
 def _funnel_case(run: Run, form: str, acceptance: float, county: str) -> dict[str, Any]:

@@ -43,9 +43,7 @@ def hubble_diagram(model: SupernovaModel, run: Run) -> dict[str, Any]:
 def pen_formula(model: SupernovaModel) -> dict[str, Any]:
     z, densities = model.data.z, [0.05, 0.2, 0.3, 0.5, 1.0, 1.2]
     column = np.array(densities)[:, None]
-    errors = np.abs(pen_luminosity_distance(z, column, 0.7) / luminosity_distance(z, column, 0.7) - 1).max(
-        axis=1
-    )
+    errors = np.abs(pen_luminosity_distance(z, column, 0.7) / luminosity_distance(z, column, 0.7) - 1).max(axis=1)
     many = np.linspace(0.2, 1, 1000)[:, None]
 
     def microseconds(function: Any) -> float:
@@ -79,9 +77,5 @@ def free_hubble_constant(seed: int) -> dict[str, Any]:
         "M": rounded(magnitude[::16]),
         "H0": rounded(hubble[::16]),
         "correlation": np.corrcoef(magnitude, hubble)[0, 1],
-        "sds": {
-            "M": magnitude.std(),
-            "H0": hubble.std(),
-            "combined": (magnitude - 5 * np.log10(hubble / 70)).std(),
-        },
+        "sds": {"M": magnitude.std(), "H0": hubble.std(), "combined": (magnitude - 5 * np.log10(hubble / 70)).std()},
     }

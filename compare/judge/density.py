@@ -30,9 +30,7 @@ class DensityCheck:
 def probe_points(target: Target, seed: int) -> Array:
     """Unconstrained points in the bulk, three and six times as far out, and where chains start."""
     rng = np.random.default_rng(seed)
-    short = sample(
-        target, "nuts", chains=2, warmup=200, draws=40, seed=seed, max_depth=6, progress=False, check=False
-    )
+    short = sample(target, "nuts", chains=2, warmup=200, draws=40, seed=seed, max_depth=6, progress=False, check=False)
     rows = short.draws[:, ::5][..., short.sampled].reshape(16, -1)
     starts = [target.initial_point(rng) for _ in range(8)]
     try:
@@ -46,10 +44,7 @@ def probe_points(target: Target, seed: int) -> Array:
 
 def check_density(target: Target, stan: CmdStanProgram, points: Array) -> DensityCheck:
     pairs = [target.log_prob_and_grad(x) for x in points]
-    ours, our_gradients = (
-        np.array([value for value, _ in pairs]),
-        np.array([gradient for _, gradient in pairs]),
-    )
+    ours, our_gradients = (np.array([value for value, _ in pairs]), np.array([gradient for _, gradient in pairs]))
     order, names = _stan_order(target, stan)
     stan_points = points[:, np.argsort(order)]
     theirs, their_gradients = stan.log_density(stan_points)
@@ -57,20 +52,14 @@ def check_density(target: Target, stan: CmdStanProgram, points: Array) -> Densit
 
     finite = np.isfinite(ours) & np.isfinite(theirs)
     # Where the density is all but zero, one side may overflow before the other.
-    alone = [
-        np.where(finite, -np.inf, side - side[finite].max(initial=-np.inf)) > -1e3 for side in (ours, theirs)
-    ]
+    alone = [np.where(finite, -np.inf, side - side[finite].max(initial=-np.inf)) > -1e3 for side in (ours, theirs)]
     if finite.sum() < LEAST_POINTS / 2 or np.any(alone):
         where = int(np.argmax(np.any(alone, axis=0) | ~finite * (not np.any(alone))))
         point = np.array2string(target.constrain(points[where])[: target.dim], precision=4, threshold=12)
-        message = (
-            f"the supports differ: at {point} Python gives {ours[where]:.6g} and Stan {theirs[where]:.6g}"
-        )
+        message = f"the supports differ: at {point} Python gives {ours[where]:.6g} and Stan {theirs[where]:.6g}"
         return DensityCheck(False, message, len(points), np.nan, np.nan, None)
 
-    ours, theirs, our_gradients, their_gradients = (
-        a[finite] for a in (ours, theirs, our_gradients, their_gradients)
-    )
+    ours, theirs, our_gradients, their_gradients = (a[finite] for a in (ours, theirs, our_gradients, their_gradients))
     tolerance = SOLVER_TOLERANCE if stan.program.uses_solver else TOLERANCE
     offset, value_error = _offset_and_error(ours, theirs)
     gradient_errors = _gradient_errors(our_gradients, their_gradients)
@@ -83,9 +72,7 @@ def check_density(target: Target, stan: CmdStanProgram, points: Array) -> Densit
         return DensityCheck(True, message, count, offset, value_error, gradient_error)
 
     wrong = np.argsort(-gradient_errors)[: max(1, np.count_nonzero(gradient_errors > gradient_tolerance))]
-    listed = ", ".join(names[i] for i in wrong[:6]) + (
-        f" and {wrong.size - 6} more" if wrong.size > 6 else ""
-    )
+    listed = ", ".join(names[i] for i in wrong[:6]) + (f" and {wrong.size - 6} more" if wrong.size > 6 else "")
     if value_error <= tolerance:
         message = f"the log densities match, but Python's gradient is wrong for {listed}"
     else:
@@ -122,8 +109,6 @@ def _gradient_errors(ours: Array, theirs: Array) -> Array:
     """The worst relative error of each coordinate. A gradient near zero is measured against its usual size."""
     size = np.abs(theirs)
     with np.errstate(all="ignore"):
-        errors = np.abs(ours - theirs) / (
-            size + np.nanmedian(size, axis=0) + 1e-6 * size.max(axis=1, keepdims=True)
-        )
+        errors = np.abs(ours - theirs) / (size + np.nanmedian(size, axis=0) + 1e-6 * size.max(axis=1, keepdims=True))
     errors[(ours == theirs) | ~np.isfinite(theirs).all(axis=1, keepdims=True)] = 0.0
     return np.nan_to_num(errors, nan=np.inf).max(axis=0)

@@ -43,9 +43,7 @@ class Differences:
         cls, kind: str, name: Any, size: Any, error_a: Any, error_b: Any, margin: float | None = None
     ) -> "Differences":
         """Entries whose size is NaN are left out."""
-        columns = np.broadcast_arrays(
-            kind, np.atleast_1d(name), size, error_a, error_b, margin or MARGINS[kind]
-        )
+        columns = np.broadcast_arrays(kind, np.atleast_1d(name), size, error_a, error_b, margin or MARGINS[kind])
         return cls(*columns).take(~np.isnan(columns[2]))
 
     @classmethod
@@ -91,22 +89,18 @@ class Differences:
         """By what factor `errors` must fall, in variance, for two equal sides to fit all margins 49 times in 50."""
         demand = (errors / self.margin) ** 2
         worst = np.nanmax(demand, initial=1e-12)
-        at_risk = max(1, np.count_nonzero(demand > worst / 2))
+        at_risk = max(1, int(np.count_nonzero(demand > worst / 2)))
         return float(worst * (INTERVAL_Z + ndtri(1 - 0.01 / at_risk)) ** 2)
 
     def sensitivity(self, level: float) -> dict[str, float]:
         """For each kind, the smallest error in any one quantity that is found four times in five."""
         z = ndtri(1 - level / 2 / max(len(self), 1)) + ndtri(0.8)
-        return {
-            kind: float(z * self.error[self.kind == kind].max()) for kind in dict.fromkeys(self.kind.tolist())
-        }
+        return {kind: float(z * self.error[self.kind == kind].max()) for kind in dict.fromkeys(self.kind.tolist())}
 
     def describe(self, index: int = 0) -> str:
         kind, name, size = self.kind[index], self.name[index], self.size[index]
         if kind in ("sd", "variance", "overall variance"):
-            amount = (
-                f"{abs(np.expm1(size) if kind == 'sd' else size):.1%} too {'large' if size > 0 else 'small'}"
-            )
+            amount = f"{abs(np.expm1(size) if kind == 'sd' else size):.1%} too {'large' if size > 0 else 'small'}"
         else:
             unit = " sd" if kind in MARGINS and kind != "correlation" else ""
             amount = f"{abs(size):.3g}{unit} too {'high' if size > 0 else 'low'}"
@@ -146,9 +140,7 @@ def measure(a: Run, b: Run | Exact, lp_offset: float | None = None) -> Differenc
 
 
 def _marginals(a: Summary, b: Summary, tail: Array) -> list[Differences]:
-    is_constant = np.maximum(a.sd, b.sd) <= np.where(
-        np.minimum(a.sd, b.sd) == 0, ROUNDING * np.abs(b.mean), 0
-    )
+    is_constant = np.maximum(a.sd, b.sd) <= np.where(np.minimum(a.sd, b.sd) == 0, ROUNDING * np.abs(b.mean), 0)
     is_discrete = a.is_discrete & b.is_discrete
     sd = np.where(b.sd > 0, b.sd, a.sd)
     central = (b.quantiles[2] - b.quantiles[0]) / (2 * INTERVAL_Z)
@@ -160,7 +152,7 @@ def _marginals(a: Summary, b: Summary, tail: Array) -> list[Differences]:
     mean = masked(tail >= NO_VARIANCE, (a.mean - b.mean) / scale)
     is_rare = is_discrete & (np.minimum(a.sd, b.sd) == 0)
     ratio = np.clip(np.log(a.sd / b.sd), -50, 50)
-    errors = (np.nan_to_num(side.mcse_sd / side.sd) for side in (a, b))
+    errors = np.nan_to_num(a.mcse_sd / a.sd), np.nan_to_num(b.mcse_sd / b.sd)
     gap = np.abs(a.mean - b.mean) / np.maximum(np.abs(a.mean), np.abs(b.mean))
     mismatch = np.where(is_constant, np.where(gap > 10 * ROUNDING, np.sign(a.mean - b.mean) * gap, 0), np.nan)
     parts = [
@@ -171,9 +163,7 @@ def _marginals(a: Summary, b: Summary, tail: Array) -> list[Differences]:
     for row, kind in enumerate(("5% quantile", "median", "95% quantile")):
         # A count's quantile jumps by a whole unit, which no Monte Carlo error describes.
         size = masked(is_discrete, (a.quantiles[row] - b.quantiles[row]) / scale)
-        parts.append(
-            Differences.of(kind, a.names, size, a.mcse_quantiles[row] / scale, b.mcse_quantiles[row] / scale)
-        )
+        parts.append(Differences.of(kind, a.names, size, a.mcse_quantiles[row] / scale, b.mcse_quantiles[row] / scale))
     return parts
 
 
@@ -192,9 +182,7 @@ def _correlations(a: Run, b: Run | Exact, in_a: Array, in_b: Array) -> list[Diff
     for pair in map(list, sorted(pairs)):
         ours, error_a = _correlation(a, in_a[pair], a.draws.shape[1] // 5 * many)
         theirs, error_b = _correlation(b, in_b[pair], b.draws.shape[1] // 5 * many)
-        parts.append(
-            Differences.of("correlation", _pair_name(a, in_a[pair]), ours - theirs, error_a, error_b)
-        )
+        parts.append(Differences.of("correlation", _pair_name(a, in_a[pair]), ours - theirs, error_a, error_b))
     return parts
 
 
@@ -237,15 +225,11 @@ def likely_cause(found: Differences, everything: Differences) -> str:
         return "a fixed quantity differs, so the two sides do not have the same model or data"
     if kinds == {"correlation"}:
         return "the marginals match but the dependence does not: is a Cholesky factor transposed?"
-    if sds.size and np.abs(means.size).max(initial=0) < max(
-        np.abs(sds).max() / 2, 3 * means.error.max(initial=0)
-    ):
+    if sds.size and np.abs(means.size).max(initial=0) < max(np.abs(sds).max() / 2, 3 * means.error.max(initial=0)):
         typical = np.expm1(np.median(sds))
         if np.mean(sds > 0) > 0.9:
-            return f"means match, every spread is about {typical:.0%} wide: are rejections stored, and the accept step made?"
+            return f"means match, every spread is {typical:.0%} wide: are rejections stored? Is the accept step made?"
         if np.mean(sds < 0) > 0.9:
-            return f"means match, every spread is about {-typical:.0%} narrow: is the accept test too strict?"
+            return f"means match, every spread is {-typical:.0%} narrow: is the accept test too strict?"
         return "means match but some spreads do not: is the metric or the proposal applied consistently?"
-    return (
-        "locations differ: look for a missing Jacobian or Hastings factor, or for a different prior or data"
-    )
+    return "locations differ: look for a missing Jacobian or Hastings factor, or for a different prior or data"

@@ -16,10 +16,7 @@ FIGURES = ("ess", "ess_per_second", "ess_per_second_after_warmup", "ess_per_grad
 def time_run(run: Run) -> dict[str, Any]:
     """A broken run has no speed. For a sampler without gradients, "gradient" means a density call."""
     seconds = run.seconds.warmup + run.seconds.sampling
-    record: dict[str, Any] = dict.fromkeys(FIGURES) | {
-        "seconds": asdict(run.seconds),
-        "divergences": run.divergences,
-    }
+    record: dict[str, Any] = dict.fromkeys(FIGURES) | {"seconds": asdict(run.seconds), "divergences": run.divergences}
     record["draws_sha256"] = hashlib.sha256(run.draws.tobytes()).hexdigest()
     if not find_faults(run):
         ess = smallest_ess(run)
@@ -27,10 +24,7 @@ def time_run(run: Run) -> dict[str, Any]:
         if run.seconds.warmup:
             record["ess_per_second_after_warmup"] = ess / run.seconds.sampling
         if run.evaluations:
-            record |= {
-                "ess_per_gradient": ess / run.evaluations,
-                "seconds_per_gradient": seconds / run.evaluations,
-            }
+            record |= {"ess_per_gradient": ess / run.evaluations, "seconds_per_gradient": seconds / run.evaluations}
     return record
 
 
@@ -47,9 +41,7 @@ def combine(repeats: list[dict[str, Any]]) -> dict[str, Any]:
     counts = [repeat["divergences"] for repeat in finished if repeat["divergences"] is not None]
     record["divergences"] = sorted(counts)[len(counts) // 2] if counts else None
     clocks = "compile", "warmup", "sampling", "wall"
-    record["seconds"] = {
-        key: median(r["seconds"][key] for r in finished) if finished else None for key in clocks
-    }
+    record["seconds"] = {key: median(r["seconds"][key] for r in finished) if finished else None for key in clocks}
     return record
 
 

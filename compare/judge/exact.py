@@ -27,13 +27,11 @@ def gaussian_exact(model: Any) -> Exact:
     return Exact("closed form", summary, model.covariance[0, 1] / sd.prod())
 
 
-def _zoomed_grid(
-    log_density: Callable[[Array], Array], box: Array, sizes: list[int]
-) -> tuple[list[Array], Array]:
+def _zoomed_grid(log_density: Callable[[Array], Array], box: Array, sizes: list[int]) -> tuple[list[Array], Array]:
     """Cell edges along each axis and the cells' probabilities, on a box shrunk to where the mass is."""
 
     def evaluate(counts: list[int]) -> tuple[list[Array], Array]:
-        edges = [np.linspace(*span, count + 1) for span, count in zip(box, counts, strict=True)]
+        edges = [np.linspace(low, high, count + 1) for (low, high), count in zip(box, counts, strict=True)]
         return edges, log_density(_centers(edges)).reshape(counts)
 
     for _ in range(30):
@@ -81,8 +79,7 @@ def radon_exact(model: radon.RadonModel) -> Exact:
     mean = weights.ravel() @ means
     sd = np.sqrt(weights.ravel() @ (variances + (means - mean) ** 2))
     return Exact(
-        "the Gaussian terms integrated out, and a grid over the scales",
-        Summary.exact(model.target.names, mean, sd),
+        "the Gaussian terms integrated out, and a grid over the scales", Summary.exact(model.target.names, mean, sd)
     )
 
 
@@ -102,12 +99,8 @@ def _given_scales(model: radon.RadonModel, scales: Array) -> tuple[Array, Array,
     covariance = np.linalg.inv(np.einsum("gn,ni,nj->gij", weight, design, design) + np.diag(prior_sds**-2.0))
     pull = weight * observed @ design
     shared = np.einsum("gij,gj->gi", covariance, pull)
-    log_density = 0.5 * (
-        np.linalg.slogdet(covariance)[1] + (pull * shared).sum(axis=1) - weight @ observed**2
-    )
-    log_density -= 0.5 * np.log(spread).sum(axis=1) + (model.group.size - model.counts.size) * np.log(
-        sigma[:, 0]
-    )
+    log_density = 0.5 * (np.linalg.slogdet(covariance)[1] + (pull * shared).sum(axis=1) - weight @ observed**2)
+    log_density -= 0.5 * np.log(spread).sum(axis=1) + (model.group.size - model.counts.size) * np.log(sigma[:, 0])
     log_density -= 0.5 * (scales**2).sum(axis=1) / radon.PRIOR_SD**2
 
     kept = tau**2 / spread  # the share of a county's own residual that its intercept keeps
@@ -122,12 +115,6 @@ def _given_scales(model: radon.RadonModel, scales: Array) -> tuple[Array, Array,
     intercepts = moments(is_hierarchical, 1.0)
     others = [(shared, covariance.diagonal(axis1=1, axis2=2)), (scales[:, ::-1], 0 * scales)]
     columns = (
-        [moments(False, tau), *others, intercepts]
-        if model.pooling == radon.NON_CENTERED
-        else [intercepts, *others]
+        [moments(False, tau), *others, intercepts] if model.pooling == radon.NON_CENTERED else [intercepts, *others]
     )
-    return (
-        log_density,
-        np.hstack([mean for mean, _ in columns]),
-        np.hstack([variance for _, variance in columns]),
-    )
+    return (log_density, np.hstack([mean for mean, _ in columns]), np.hstack([variance for _, variance in columns]))

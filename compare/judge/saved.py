@@ -32,9 +32,7 @@ def agreement(a: Any, b: Any, *, names: Sequence[str] | None = None, discard: fl
             f"no parameter names match: A has {_listed(first.names)}, and B has {_listed(second.names)}. "
             "An array's columns can be named with --names"
         )
-    notes = [
-        f"{side}: {run.tuning['note']}" for side, run in (("A", first), ("B", second)) if "note" in run.tuning
-    ]
+    notes = [f"{side}: {run.tuning['note']}" for side, run in (("A", first), ("B", second)) if "note" in run.tuning]
     for side, run, shared in ("A", first, set(in_a)), ("B", second, set(in_b)):
         if alone := [name for i, name in enumerate(run.names) if i not in shared]:
             notes.append(f"Only in {side}, and not compared: {_listed(alone)}")
@@ -58,12 +56,8 @@ def _judge(a: Run, b: Run) -> Verdict:
         return Verdict(DISAGREE, "; ".join(faults))
     if doubts := [f"{side}: {doubt}" for side, found in health.items() for doubt in found.doubts]:
         weak = a if health["A"].doubts else b
-        needed = round_up(
-            weak.draws.shape[1] * max(4, SETTLING_ESS / np.nanmin(summarise(weak).ess, initial=400))
-        )
-        return Verdict(
-            INCONCLUSIVE, f"{'; '.join(doubts)}. Try about {needed:,} draws a chain", draws_needed=needed
-        )
+        needed = round_up(weak.draws.shape[1] * max(4, SETTLING_ESS / np.nanmin(summarise(weak).ess, initial=400)))
+        return Verdict(INCONCLUSIVE, f"{'; '.join(doubts)}. Try about {needed:,} draws a chain", draws_needed=needed)
     if count := health["B"].divergences:
         reason = f"the reference, B, has {count} divergent transitions; rerun it with a higher adapt_delta"
         return Verdict(INCONCLUSIVE, f"{reason} or a better parameterisation")
@@ -75,9 +69,7 @@ def _judge(a: Run, b: Run) -> Verdict:
         verdict = equivalence(differences, LEVEL_WITHOUT_RERUN, a.draws.shape[1])
     heavy = np.fmin(summarise(a).tail_shape, summarise(b).tail_shape) >= NO_FOURTH_MOMENT
     if heavy.any():
-        verdict.notes.append(
-            f"Heavy tails, so no sd was compared: {_listed(summarise(a).names[heavy].tolist())}"
-        )
+        verdict.notes.append(f"Heavy tails, so no sd was compared: {_listed(summarise(a).names[heavy].tolist())}")
     verdict.notes += [f"A has {reason}" for reason in health["A"].reasons]
     return verdict
 

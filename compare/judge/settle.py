@@ -55,9 +55,7 @@ def affordable_draws(run: Run, seconds: float) -> int:
     return int(min(by_time, MAX_VALUES / (chains * (columns + 8))))
 
 
-def settle(
-    candidate: Candidate, references: References, start_from_pilot: bool = False
-) -> tuple[Verdict, Run]:
+def settle(candidate: Candidate, references: References, start_from_pilot: bool = False) -> tuple[Verdict, Run]:
     """The verdict, and the run that it rests on."""
     run, pilot_draws = candidate.pilot, candidate.pilot.draws.shape[1]
     most = affordable_draws(run, candidate.seconds)
@@ -71,8 +69,8 @@ def settle(
             return Verdict(DISAGREE, "; ".join(health.faults)), run
         try:
             reference = references.run(level)
-        except NoReference as reason:
-            return Verdict(INCONCLUSIVE, f"there is no sound reference: {reason}"), run
+        except NoReference as lack:
+            return Verdict(INCONCLUSIVE, f"there is no sound reference: {lack}"), run
 
         if health.doubts:
             if drift := _drift(earlier, run, reference or references.exact):
@@ -90,9 +88,7 @@ def settle(
             if len(suspects):
                 verdict = Verdict(INCONCLUSIVE, f"{suspects.describe()}, which no fresh run has confirmed")
                 level, wanted = level + 1, 2 * draws
-                most = max(
-                    most, min(wanted, affordable_draws(run, np.inf))
-                )  # a suspicion is always followed up
+                most = max(most, min(wanted, affordable_draws(run, np.inf)))  # a suspicion is always followed up
             else:
                 verdict, suspects = equivalence(differences, LEVEL, draws), None
                 verdict.notes += health.reasons
@@ -107,15 +103,11 @@ def settle(
     return verdict, run
 
 
-def _against_all(
-    run: Run, reference: Run | None, exact: Exact | None, lp_offset: float | None
-) -> Differences:
+def _against_all(run: Run, reference: Run | None, exact: Exact | None, lp_offset: float | None) -> Differences:
     parts = [] if reference is None else [measure(run, reference, lp_offset)]
     if exact is not None:
         against_exact = measure(run, exact)
-        parts.append(
-            replace(against_exact, name=np.char.add(against_exact.name, " (against the exact answer)"))
-        )
+        parts.append(replace(against_exact, name=np.char.add(against_exact.name, " (against the exact answer)")))
     return Differences.join(parts)
 
 
@@ -128,8 +120,7 @@ def _drift(earlier: Run, longer: Run, reference: Run | Exact | None) -> str | No
     truth = truth.take(theirs)
     with np.errstate(all="ignore"):
         before, after = (
-            np.hypot(s.sd, s.mean - truth.mean) / truth.sd
-            for s in (summarise(r).take(ours) for r in (earlier, longer))
+            np.hypot(s.sd, s.mean - truth.mean) / truth.sd for s in (summarise(r).take(ours) for r in (earlier, longer))
         )
     drifting = (truth.tail_shape < 0.25) & (before > 5) & (after > 1.2 * before)
     if not drifting.any():

@@ -21,9 +21,7 @@ class Verdict:
     reason: str
     hint: str = ""
     draws_needed: int | None = None  # of each chain, to settle an inconclusive comparison
-    sensitivity: dict[str, float] = field(
-        default_factory=dict
-    )  # the smallest errors that could have been seen
+    sensitivity: dict[str, float] = field(default_factory=dict)  # the smallest errors that could have been seen
     worst: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -34,9 +32,7 @@ class Verdict:
     def __str__(self) -> str:
         hint = [f"Likely cause: {self.hint}"] if self.hint else []
         seen = [f"Smallest error that could have been seen: {seen_errors(self.sensitivity)}"]
-        return "\n".join(
-            [f"{self.verdict}: {self.reason}", *hint, *(seen if self.sensitivity else []), *self.notes]
-        )
+        return "\n".join([f"{self.verdict}: {self.reason}", *hint, *(seen if self.sensitivity else []), *self.notes])
 
     __repr__ = __str__
 
@@ -56,9 +52,7 @@ def seen_errors(sensitivity: dict[str, float]) -> str:
 def disagreement(found: Differences, everything: Differences, level: float) -> Verdict:
     others = f", and {len(found) - 1} more quantities differ" if len(found) > 1 else ""
     hint = likely_cause(found, everything)
-    return Verdict(
-        DISAGREE, found.describe() + others, hint, None, everything.sensitivity(level), everything.worst(8)
-    )
+    return Verdict(DISAGREE, found.describe() + others, hint, None, everything.sensitivity(level), everything.worst(8))
 
 
 def equivalence(differences: Differences, level: float, draws: int) -> Verdict:

@@ -24,9 +24,7 @@ def headline(results: Record) -> str:
             else "The chains converged: R-hat is under 1.01, with no divergences."
         )
     counts = Counter(run["verdict"] or ("failed" if run.get("error") else None) for run in runs)
-    parts = [
-        f"{counts[kind]} {kind}" for kind in ("disagree", "failed", "inconclusive", "agree") if counts[kind]
-    ]
+    parts = [f"{counts[kind]} {kind}" for kind in ("disagree", "failed", "inconclusive", "agree") if counts[kind]]
     text = f"Verdicts on {len(problems)} problem{'s' * (len(problems) != 1)}: {', '.join(parts) or 'none'}."
     if gates := results.get("gates"):
         text += f" {sum(gate['passed'] for gate in gates)} of {len(gates)} gates pass."
@@ -37,9 +35,7 @@ def source_lines(problem: Record) -> list[str]:
     source = problem["source"]
     lines = [f"Data: {', '.join(source['files'])}"] if "files" in source else []
     shown = {
-        key: ", ".join(value) if isinstance(value, list) else value
-        for key, value in source.items()
-        if key != "files"
+        key: ", ".join(value) if isinstance(value, list) else value for key, value in source.items() if key != "files"
     }
     return lines + [f"{key.capitalize()}: {value}" for key, value in shown.items()]
 
@@ -56,9 +52,7 @@ def reading(name: str, problem: Record) -> list[str]:
         return text
     if "hubble" in exhibits:
         text.append(
-            "The data give "
-            + " and ".join(f"{key} = {estimate(entry)}" for key, entry in summary.items())
-            + "."
+            "The data give " + " and ".join(f"{key} = {estimate(entry)}" for key, entry in summary.items()) + "."
         )
         if "h" in summary:
             text.append(_about_h(exhibits["hubble"]["correlation"]))
@@ -72,8 +66,8 @@ def reading(name: str, problem: Record) -> list[str]:
     if example := exhibits.get("reweighted"):
         trust = "reliable" if example["pareto_k"] < 0.7 else "unreliable: sample again under the new prior"
         text.append(
-            f"As a worked example, reweighting the draws by a normal({example['prior'][0]}, {example['prior'][1]}) prior "
-            f"on h gives omega_m = {estimate(example['summary']['omega_m'])} and h = {estimate(example['summary']['h'])}. "
+            f"As a worked example, reweighting the draws by a normal{tuple(example['prior'])} prior on h gives "
+            f"omega_m = {estimate(example['summary']['omega_m'])} and h = {estimate(example['summary']['h'])}. "
             f"That keeps {example['kept_share']:.0%} of the draws' weight, and Pareto k is {example['pareto_k']:.2f} "
             f"(the limit is 0.7), so the result is {trust}."
         )
@@ -86,8 +80,9 @@ def reading(name: str, problem: Record) -> list[str]:
         sds = free["sds"]
         text.append(
             f"With H0 free under a normal(70, 5) prior, its sd stays at {sds['H0']:.1f} km/s/Mpc and its correlation "
-            f"with M is {free['correlation']:.3f}. The data fix only M − 5 log10(H0 / 70), to {sds['combined']:.3f} mag, "
-            f"while M alone spreads over {sds['M']:.2f} mag. Against Stan, {free['density_check']['message']}."
+            f"with M is {free['correlation']:.3f}. The data fix only M − 5 log10(H0 / 70), to "
+            f"{sds['combined']:.3f} mag, while M alone spreads over {sds['M']:.2f} mag. "
+            f"Against Stan, {free['density_check']['message']}."
             + "".join(f" Caution: {reason}." for reason in free["health"])
         )
     return text
@@ -99,8 +94,9 @@ def _about_h(correlation: float) -> str:
         "one is offset by a fall in the other. "
     )
     return (
-        f"omega_m and h have a correlation of {correlation:.2f}. {why * (correlation < 0)}Supernovae alone do not measure "
-        "h: it returns the calibration that the moduli assume (0.7 for JLA), and says nothing on the Hubble tension."
+        f"omega_m and h have a correlation of {correlation:.2f}. {why * (correlation < 0)}"
+        "Supernovae alone do not measure h: it returns the calibration that the moduli assume (0.7 for JLA), "
+        "and says nothing on the Hubble tension."
     )
 
 
@@ -113,10 +109,11 @@ def _mh_and_hmc(runs: Record) -> list[str]:
 
     mh, hmc = runs["mh"], runs["hmc"]
     return [
-        f"MH takes small blind steps, and needs {draws_per_effective(mh):.1f} draws for each effective one. HMC follows "
-        f"the gradient across the posterior, and needs {draws_per_effective(hmc):.1f}. With warm-up counted, HMC gives "
-        f"{digits(hmc['ess_per_gradient'] / mh['ess_per_gradient'], 2)} times MH's effective draws for each density call, "
-        f"and {digits(hmc['ess_per_second'] / mh['ess_per_second'], 2)} times as many each second."
+        f"MH takes small blind steps, and needs {draws_per_effective(mh):.1f} draws for each effective one. "
+        f"HMC follows the gradient across the posterior, and needs {draws_per_effective(hmc):.1f}. "
+        "With warm-up counted, HMC gives "
+        f"{digits(hmc['ess_per_gradient'] / mh['ess_per_gradient'], 2)} times MH's effective draws for each "
+        f"density call, and {digits(hmc['ess_per_second'] / mh['ess_per_second'], 2)} times as many each second."
     ]
 
 
@@ -126,12 +123,11 @@ def exhibit_tables(problem: Record) -> list[Table]:
         speeds = pen["microseconds"]
         caption = (
             f"Pen's (1999) formula against the quadrature, at the data's redshifts. One cosmology takes "
-            f"{digits(speeds['pen'], 2)} µs by the formula and {digits(speeds['quadrature'], 2)} µs by quadrature, in batches."
+            f"{digits(speeds['pen'], 2)} µs by the formula and {digits(speeds['quadrature'], 2)} µs by quadrature, "
+            "in batches."
         )
         errors = [f"{error:.2%}" for error in pen["worst_error"]]
-        tables.append(
-            Table(["omega_m", *map(str, pen["omega_m"])], [["Worst error in D_L", *errors]], caption)
-        )
+        tables.append(Table(["omega_m", *map(str, pen["omega_m"])], [["Worst error in D_L", *errors]], caption))
     if funnel := exhibits.get("funnel"):
         columns = [
             "Sampler",
@@ -144,9 +140,7 @@ def exhibit_tables(problem: Record) -> list[Table]:
             "Least sigma_a",
         ]
         keys = "adapt_delta", "divergences", "bfmi", "ess", "sigma_a", "least_sigma_a"
-        rows = [
-            [case["sampler"], case["form"], *(digits(case[key]) for key in keys)] for case in funnel["cases"]
-        ]
+        rows = [[case["sampler"], case["form"], *(digits(case[key]) for key in keys)] for case in funnel["cases"]]
         caption = (
             f"Four chains of 1,000 draws each. The exact mean of sigma_a is {funnel['exact_sigma_a']:.3f}. A higher "
             "adapt_delta shortens the step, so that it reaches further into the neck; non-centring removes the neck."
@@ -157,9 +151,7 @@ def exhibit_tables(problem: Record) -> list[Table]:
 
 def loo_ranking(problems: Record) -> Table | None:
     scores = {
-        name: problem["exhibits"]["loo"]
-        for name, problem in problems.items()
-        if "loo" in problem.get("exhibits", {})
+        name: problem["exhibits"]["loo"] for name, problem in problems.items() if "loo" in problem.get("exhibits", {})
     }
     if len(scores) < 2:
         return None
@@ -170,14 +162,7 @@ def loo_ranking(problems: Record) -> Table | None:
         behind = pointwise[name] - pointwise[order[0]]
         gap = f"{behind.sum():.1f} ± {behind.std() * np.sqrt(behind.size):.1f}"
         rows.append(
-            [
-                name,
-                f"{pointwise[name].sum():.1f}",
-                "best" if name == order[0] else gap,
-                str(scores[name]["high_k"]),
-            ]
+            [name, f"{pointwise[name].sum():.1f}", "best" if name == order[0] else gap, str(scores[name]["high_k"])]
         )
-    caption = (
-        "Radon models ranked by PSIS-LOO. The estimate is unreliable for homes whose Pareto k is above 0.7."
-    )
+    caption = "Radon models ranked by PSIS-LOO. The estimate is unreliable for homes whose Pareto k is above 0.7."
     return Table(["Model", "elpd", "Against the best", "Homes with k > 0.7"], rows, caption)

@@ -44,38 +44,25 @@ class Renderer:
                 across["top"].append(sampler_figures.rank_ecdfs(results["verdict"]))
         pictures = self._drawn | {place: list(filter(None, found)) for place, found in across.items()}
 
-        environment = Environment(
-            loader=PackageLoader("compare.report"), autoescape=True, undefined=StrictUndefined
-        )
+        environment = Environment(loader=PackageLoader("compare.report"), autoescape=True, undefined=StrictUndefined)
         environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-        tools = {
-            "tables": tables,
-            "narrative": narrative,
-            "seen_errors": seen_errors,
-            "signature": signature(PAGE),
-        }
+        tools = {"tables": tables, "narrative": narrative, "seen_errors": seen_errors, "signature": signature(PAGE)}
         page = environment.get_template("report.html").render(results=results, pictures=pictures, **tools)
-        figures = {
-            f"figures/{picture.name}.png": picture.png for group in pictures.values() for picture in group
-        }
+        figures = {f"figures/{picture.name}.png": picture.png for group in pictures.values() for picture in group}
         return figures | {PAGE: page.encode(errors="replace")}
 
 
 def _problem_figures(name: str, problem: Record, folder: Path, colors: dict[str, str]) -> list[Picture]:
     stem, exhibits, units = safe_name(name), problem.get("exhibits", {}), problem["units"]
-    saved = {
-        sampler: run for sampler, run in problem["runs"].items() if run.get("draws_file") and run["summary"]
-    }
-    shown = [
-        s for s, run in saved.items() if run.get("is_reference") or not s.startswith(("stan-", "peer-"))
-    ] or saved
+    saved = {sampler: run for sampler, run in problem["runs"].items() if run.get("draws_file") and run["summary"]}
+    shown = [s for s, run in saved.items() if run.get("is_reference") or not s.startswith(("stan-", "peer-"))] or saved
     runs = {sampler: load_draws(folder / saved[sampler]["draws_file"]) for sampler in shown}
-    varying = [
-        n for n in featured_parameters(problem, 8) if all(run["summary"][n]["sd"] for run in saved.values())
-    ]
+    varying = [n for n in featured_parameters(problem, 8) if all(run["summary"][n]["sd"] for run in saved.values())]
     pictures = []
     if runs and varying:
-        pictures.append(sampler_figures.corner(stem, runs, varying[:4], units, colors))
+        pictures.append(
+            sampler_figures.corner(stem, runs, varying[: 4 if problem["dimensions"] < 20 else 3], units, colors)
+        )
         if (
             name == "jla-binned"
             or len(problem["runs"]) == 1

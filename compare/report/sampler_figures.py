@@ -22,10 +22,7 @@ def _legend(colors: Colors, names: list[str]) -> list[Line2D]:
 
 
 def speeds(problems: Record, colors: Colors) -> Picture | None:
-    timed = {
-        name: {s: run for s, run in p["runs"].items() if run["ess_per_second"]}
-        for name, p in problems.items()
-    }
+    timed = {name: {s: run for s, run in p["runs"].items() if run["ess_per_second"]} for name, p in problems.items()}
     timed = {name: runs for name, runs in timed.items() if runs}
     if not timed:
         return None
@@ -42,24 +39,11 @@ def speeds(problems: Record, colors: Colors) -> Picture | None:
             )
             low, high = run["ranges"]["ess_per_second"]
             axis.plot([max(low, values.min() / 3), high], [place] * 2, color=colors[sampler])
-            axis.plot(
-                values[place],
-                place,
-                "o",
-                color=colors[sampler],
-                markerfacecolor=None if is_ranked else "white",
-            )
+            axis.plot(values[place], place, "o", color=colors[sampler], markerfacecolor=None if is_ranked else "white")
             axis.annotate(
-                digits(values[place]),
-                (high, place),
-                (6, 0),
-                textcoords="offset points",
-                va="center",
-                fontsize=8,
+                digits(values[place]), (high, place), (6, 0), textcoords="offset points", va="center", fontsize=8
             )
-        axis.set(
-            xscale="log", xlim=(values.min() / 3, values.max() * 12), ylim=(len(runs) - 0.4, -0.6), title=name
-        )
+        axis.set(xscale="log", xlim=(values.min() / 3, values.max() * 12), ylim=(len(runs) - 0.4, -0.6), title=name)
         axis.set_yticks(range(len(runs)), [sampler[-24:] for sampler in runs])
         axis.locator_params(axis="x", numticks=4)
         axis.minorticks_off()
@@ -76,9 +60,7 @@ def corner(stem: str, runs: Runs, names: list[str], units: Mapping[str, str], co
         for sampler, run in runs.items()
     }
     limits = np.percentile(np.hstack(list(samples.values())), [0.05, 99.95], axis=1).T
-    edges = [
-        np.linspace(low, high, 41) if low < high else low + np.linspace(-1, 1, 41) for low, high in limits
-    ]
+    edges = [np.linspace(low, high, 41) if low < high else low + np.linspace(-1, 1, 41) for low, high in limits]
     middles = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
     for row, column in np.ndindex(size, size):
         axis = axes[row, column]
@@ -90,16 +72,10 @@ def corner(stem: str, runs: Runs, names: list[str], units: Mapping[str, str], co
                 counts = np.histogram(values[row], edges[row])[0] / values.shape[1]
                 axis.plot(middles[row], gaussian_filter(counts, 0.8), color=colors[sampler], linewidth=1.2)
                 continue
-            density = gaussian_filter(
-                np.histogram2d(values[row], values[column], (edges[row], edges[column]))[0], 1.0
-            )
+            density = gaussian_filter(np.histogram2d(values[row], values[column], (edges[row], edges[column]))[0], 1.0)
             ordered = np.sort(density.ravel())
-            levels = np.unique(
-                ordered[np.searchsorted(ordered.cumsum(), np.array([0.05, 0.32]) * ordered.sum())]
-            )
-            axis.contour(
-                middles[column], middles[row], density, levels, colors=colors[sampler], linewidths=1.1
-            )
+            levels = np.unique(ordered[np.searchsorted(ordered.cumsum(), np.array([0.05, 0.32]) * ordered.sum())])
+            axis.contour(middles[column], middles[row], density, levels, colors=colors[sampler], linewidths=1.1)
         axis.locator_params(nbins=3)
         axis.set_xlim(edges[column][[0, -1]])
         axis.set(xlabel=label(names[column], units)) if row == size - 1 else axis.set(xticks=[])
@@ -139,9 +115,7 @@ def energy_errors(stem: str, run: Run, colors: Colors) -> Picture:
     errors = run.stats["energy_error"]
     axes[0, 0].hist(errors[np.isfinite(errors)], 60, histtype="stepfilled", color=colors["hmc"])
     axes[0, 0].set(xlabel="Energy error of an HMC proposal", ylabel="Transitions")
-    return finish(
-        figure, f"{stem}-energy", "Exact dynamics would give zero; the accept step corrects for the rest."
-    )
+    return finish(figure, f"{stem}-energy", "Exact dynamics would give zero; the accept step corrects for the rest.")
 
 
 def rank_ecdfs(verdict: Record) -> Picture:

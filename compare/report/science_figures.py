@@ -26,17 +26,9 @@ def gaussian_check(picture: Record) -> Picture:
 def hubble_diagram(stem: str, hubble: Record) -> Picture:
     figure, axes = panels(2, 1, 7, 4.6, sharex=True, height_ratios=[2, 1])
     (top, bottom), is_crowded = axes[:, 0], len(hubble["z"]) > 100
-    points = {
-        "fmt": "o",
-        "color": "black",
-        "markersize": 1.5 if is_crowded else 3,
-        "alpha": 0.2 if is_crowded else 1,
-    }
+    points = {"fmt": "o", "color": "black", "markersize": 1.5 if is_crowded else 3, "alpha": 0.2 if is_crowded else 1}
     curves = np.transpose(hubble["curves"])
-    for axis, values, shift in (
-        (top, "magnitude", 0),
-        (bottom, "residual", np.array(hubble["median"])[:, None]),
-    ):
+    for axis, values, shift in ((top, "magnitude", 0), (bottom, "residual", np.array(hubble["median"])[:, None])):
         axis.errorbar(hubble["z"], hubble[values], hubble["error"], elinewidth=0.7, zorder=1, **points)
         axis.plot(hubble["grid"], curves - shift, color=BLUE, alpha=0.2, linewidth=0.8)
     top.set_ylabel("Distance modulus (mag)" if hubble["is_modulus"] else "Magnitude (mag)")
@@ -58,10 +50,7 @@ def degeneracy(stem: str, free: Record) -> Picture:
 
 def shrinkage(problems: Record) -> Picture | None:
     def intercepts(name: str) -> Record | None:
-        return next(
-            (run["summary"] for run in problems.get(name, {}).get("runs", {}).values() if run["summary"]),
-            None,
-        )
+        return next((run["summary"] for run in problems.get(name, {}).get("runs", {}).values() if run["summary"]), None)
 
     alone, partial = intercepts("radon-unpooled"), intercepts("radon-partial")
     counties = problems.get("radon-partial", {}).get("exhibits", {}).get("counties")
@@ -71,9 +60,7 @@ def shrinkage(problems: Record) -> Picture | None:
     homes = np.array(counties["homes"]) * np.exp(np.resize(np.linspace(-0.12, 0.12, 7), len(names)))
     figure, axes = panels(1, 2, 9, 3.6, sharey=True)
     pulled = np.argsort([-abs(alone[name]["mean"] - partial[name]["mean"]) for name in names])[:4]
-    for axis, title, summary in zip(
-        axes.flat, ("No pooling", "Partial pooling"), (alone, partial), strict=True
-    ):
+    for axis, title, summary in zip(axes.flat, ("No pooling", "Partial pooling"), (alone, partial), strict=True):
         means, sds = ([summary[name][key] for name in names] for key in ("mean", "sd"))
         axis.errorbar(homes, means, sds, fmt="o", color=BLUE, markersize=3, elinewidth=0.5)
         axis.plot(homes[pulled], np.take(means, pulled), "D", color=RED, markersize=4, zorder=3)
@@ -82,23 +69,21 @@ def shrinkage(problems: Record) -> Picture | None:
         log_axis(axis.xaxis)
     axes[0, 0].set_ylabel("County intercept (log pCi/L)")
     moved = ", ".join(counties["names"][i] for i in pulled)
-    caption = f"Mean ± sd. Small counties are pulled towards the state's mean (the line); most of all {moved} (diamonds)."
+    caption = (
+        f"Mean ± sd. Small counties are pulled towards the state's mean (the line); most of all {moved} (diamonds)."
+    )
     return finish(figure, "radon-shrinkage", caption)
 
 
 def predictive_checks(problems: Record) -> Picture | None:
     checks = {
-        name: p["exhibits"]["predictive"]
-        for name, p in problems.items()
-        if "predictive" in p.get("exhibits", {})
+        name: p["exhibits"]["predictive"] for name, p in problems.items() if "predictive" in p.get("exhibits", {})
     }
     if not checks:
         return None
     figure, axes = panels(2, len(checks), 3 + 1.6 * len(checks), 4.2, sharex="row", sharey="row")
     for (top, bottom), (name, check) in zip(axes.T, checks.items(), strict=True):
-        top.stairs(
-            check["band"][1], check["edges"], baseline=check["band"][0], fill=True, color=BLUE, alpha=0.35
-        )
+        top.stairs(check["band"][1], check["edges"], baseline=check["band"][0], fill=True, color=BLUE, alpha=0.35)
         top.stairs(check["observed"], check["edges"], color="black")
         top.set(title=name, xlabel="log radon (log pCi/L)")
         bottom.hist(check["spreads"], 20, histtype="stepfilled", color=BLUE, alpha=0.35)
@@ -121,6 +106,4 @@ def funnel(exhibit: Record) -> Picture:
         axis.set_title(f"{case['sampler']}, {case['form']}, {case['adapt_delta']}")
     figure.supxlabel(f"{exhibit['county']} − mu_a (log pCi/L)", fontsize=9)
     figure.supylabel("log10 sigma_a", fontsize=9)
-    return finish(
-        figure, "radon-funnel", "The funnel, by sampler, form and adapt_delta. Crosses mark divergences."
-    )
+    return finish(figure, "radon-funnel", "The funnel, by sampler, form and adapt_delta. Crosses mark divergences.")

@@ -39,9 +39,7 @@ def digits(value: float | None, significant: int = 3) -> str:
     if value is None:
         return "–"
     rounded = float(f"{value:.{significant}g}")
-    return (
-        f"{rounded:,.0f}" if 10 ** (significant - 1) <= abs(rounded) < 1e12 else f"{rounded:.{significant}g}"
-    )
+    return f"{rounded:,.0f}" if 10 ** (significant - 1) <= abs(rounded) < 1e12 else f"{rounded:.{significant}g}"
 
 
 def estimate(entry: Mapping[str, Any] | None) -> str:
@@ -52,11 +50,7 @@ def estimate(entry: Mapping[str, Any] | None) -> str:
     if not sd:
         return f"{mean:.6g}"
     places = 2 - math.floor(math.log10(sd))
-    return (
-        f"{mean:.{max(places, 0)}f} ± {sd:.{max(places, 0)}f}"
-        if -6 < places < 8
-        else f"{mean:.5g} ± {sd:.3g}"
-    )
+    return f"{mean:.{max(places, 0)}f} ± {sd:.{max(places, 0)}f}" if -6 < places < 8 else f"{mean:.5g} ± {sd:.3g}"
 
 
 def featured_parameters(problem: Mapping[str, Any], count: int) -> list[str]:
@@ -66,11 +60,6 @@ def featured_parameters(problem: Mapping[str, Any], count: int) -> list[str]:
     if len(names) <= count:
         return names
     troubled = [run for run in problem["runs"].values() if run["verdict"] in ("disagree", "inconclusive")]
-    worst = [
-        entry["name"]
-        for run in troubled
-        for entry in run.get("worst", [])[:2]
-        if entry["name"] in summaries[0]
-    ]
+    worst = [entry["name"] for run in troubled for entry in run.get("worst", [])[:2] if entry["name"] in summaries[0]]
     names.sort(key=lambda name: ("[" in name, min(s.get(name, {}).get("ess") or math.inf for s in summaries)))
     return list(dict.fromkeys(worst + names))[:count]

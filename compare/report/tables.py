@@ -24,9 +24,7 @@ def verdict_text(run: Record) -> str:
 
 def speed(problem: Record, brief: bool = False) -> Table:
     columns = ["Sampler", "Verdict", "ESS/s", "Ratio", "ESS/1,000 grad", "µs/grad"]
-    columns += (
-        [] if brief else ["ESS/s range", "ESS/s after warm-up", "ESS", "Divergences", "Wall s", "Compile s"]
-    )
+    columns += [] if brief else ["ESS/s range", "ESS/s after warm-up", "ESS", "Divergences", "Wall s", "Compile s"]
     rows = []
     for name, run in problem["runs"].items():
         ratio, span = problem.get("ratios", {}).get(name), run["ranges"]["ess_per_second"]
@@ -63,30 +61,29 @@ def estimates(problem: Record, count: int = 12) -> Table:
     names = featured_parameters(problem, count)
     sides = {sampler: run["summary"] for sampler, run in problem["runs"].items() if run["summary"]}
     total = len(next(iter(sides.values()), ()))
-    caption = "Mean ± sd." + (
-        f" {len(names)} of {total:,} quantities, the worst first." if total > len(names) else ""
-    )
+    caption = "Mean ± sd." + (f" {len(names)} of {total:,} quantities, the worst first." if total > len(names) else "")
     if len(sides) == 1:
         summary, keys = next(iter(sides.values())), ("q5", "median", "q95")
         rows = [
-            [label(name, problem["units"]), estimate(entry), *(digits(entry[key], 4) for key in keys)]
-            + [digits(entry["ess"]), f"{entry['r_hat']:.3f}" if entry["r_hat"] else "–"]
+            [
+                label(name, problem["units"]),
+                estimate(entry),
+                *(digits(entry[key], 4) for key in keys),
+                digits(entry["ess"]),
+                f"{entry['r_hat']:.3f}" if entry["r_hat"] else "–",
+            ]
             for name, entry in ((name, summary[name]) for name in names)
         ]
         return Table(["Parameter", "Estimate", "5%", "Median", "95%", "ESS", "R-hat"], rows, caption)
     sides = ({"exact": problem["exact"]["summary"]} if "exact" in problem else {}) | sides
-    rows = [
-        [label(name, problem["units"]), *(estimate(side.get(name)) for side in sides.values())]
-        for name in names
-    ]
+    rows = [[label(name, problem["units"]), *(estimate(side.get(name)) for side in sides.values())] for name in names]
     return Table(["Parameter", *sides], rows, caption)
 
 
 def differences(verdict: Record) -> Table:
     keys = "difference", "mcse", "z", "margin"
     rows = [
-        [entry["name"], entry["kind"], *(digits(entry[key], 2) for key in keys)]
-        for entry in verdict.get("worst", [])
+        [entry["name"], entry["kind"], *(digits(entry[key], 2) for key in keys)] for entry in verdict.get("worst", [])
     ]
     caption = "The quantities nearest to, or furthest past, their margins."
     return Table(["Quantity", "Statistic", "Difference", "MCSE", "z", "Margin"], rows, caption)

@@ -49,9 +49,7 @@ def _stan_nuts(metric: str, target: StanTarget, draws: int, seed: int, count_gra
     run = partial(model.sample, seed=seed, inits=starts, metric=metric, parallel_chains=1, refresh=0)
     with _stopwatch() as elapsed:
         fit = run(samples=draws)
-        output = _Output(
-            fit.draws(), elapsed(), fit.names, stats=sampler_stats(list(ARVIZ_NAMES), fit.sampler_stats)
-        )
+        output = _Output(fit.draws(), elapsed(), fit.names, stats=sampler_stats(list(ARVIZ_NAMES), fit.sampler_stats))
     if count_gradients:
         warmup = run(samples=1, save_warmup=True).draws("n_leapfrog__")[:, :-1].sum()
         output.evaluations = int(warmup + output.stats["n_steps"].sum())
@@ -97,9 +95,7 @@ def _nutpie(low_rank: bool, target: Target, draws: int, seed: int, count_gradien
         cells = batch[name].flatten() if pyarrow.types.is_nested(batch[name].type) else batch[name]
         return cells.to_numpy(zero_copy_only=False).reshape(batch.num_rows, -1)
 
-    steps, diverging = (
-        np.array([column(batch, name)[:, 0] for batch in stats]) for name in ("n_steps", "diverging")
-    )
+    steps, diverging = (np.array([column(batch, name)[:, 0] for batch in stats]) for name in ("n_steps", "diverging"))
     if isinstance(target, StanTarget):  # nutpie, like us, keeps each variable in C order
         table = np.array([np.hstack([column(b, p.name) for p in target.parameters])[-draws:] for b in values])
     else:
@@ -129,9 +125,7 @@ def _emcee(target: Target, draws: int, seed: int, count_gradients: bool) -> _Out
     sampler.random_state = np.random.RandomState(seed).get_state()
     with _stopwatch() as elapsed, np.errstate(all="ignore"):
         best = minimize(lambda x: -function(x), target.initial_point(rng), method="L-BFGS-B")
-        state = sampler.run_mcmc(
-            best.x + 1e-3 * rng.standard_normal((walkers, target.dim)), burn_in, store=False
-        )
+        state = sampler.run_mcmc(best.x + 1e-3 * rng.standard_normal((walkers, target.dim)), burn_in, store=False)
         sampler.run_mcmc(state, draws, skip_initial_state_check=True)
         values = target.constrain(sampler.get_chain().swapaxes(0, 1))
         evaluations = best.nfev + walkers * (burn_in + draws + 1)
@@ -189,11 +183,5 @@ def run_peer(name: str, problem: Problem, draws: int | None, seed: int, count_gr
     seconds = Seconds(0.0, *split, time.perf_counter() - wall)
     stats = {key: value for key, value in output.stats.items() if key != "lp"}
     return Run(
-        name,
-        problem.target.parameters,
-        values,
-        stats,
-        seconds,
-        output.evaluations,
-        walkers=name == "peer-emcee",
+        name, problem.target.parameters, values, stats, seconds, output.evaluations, walkers=name == "peer-emcee"
     )

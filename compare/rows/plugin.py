@@ -108,9 +108,7 @@ class _ClassicMetropolis:
 
     def _run(self, target: Evaluator, x: Array, covariance: Array, steps: int, rng: Generator) -> Array:
         known = inspect.signature(self.function).parameters
-        seeds = {"rng": rng} | dict.fromkeys(
-            ["seed", "random_seed", "random_state"], int(rng.integers(2**31))
-        )
+        seeds = {"rng": rng} | dict.fromkeys(["seed", "random_seed", "random_state"], int(rng.integers(2**31)))
         keywords = {name: value for name, value in seeds.items() if name in known}
         result = self.function(target.log_prob, x.copy(), covariance.copy(), steps, **keywords)
         chain = np.asarray(result[0] if isinstance(result, tuple) else result, dtype=float)
@@ -129,9 +127,7 @@ def run_chain(sampler: Sampler, evaluator: Evaluator, warmup: int, draws: int, r
     # A classic function that stores too few rows is judged on what it stored: that is the bug to be found.
     expected = (min(draws, len(chain)) if isinstance(sampler, _ClassicMetropolis) else draws, evaluator.dim)
     if chain.shape != expected:
-        raise WorkFailed(
-            f"it returned {'None' if result is None else f'shape {chain.shape}'}, not shape {expected}"
-        )
+        raise WorkFailed(f"it returned {'None' if result is None else f'shape {chain.shape}'}, not shape {expected}")
     return chain
 
 
@@ -139,7 +135,7 @@ def stack_chains(chains: list[Array]) -> Array:
     return np.array([chain[: min(map(len, chains))] for chain in chains])
 
 
-def load(code: UserCode | Callable[..., Any]) -> Any:
+def load(code: object) -> Any:
     return code.load() if isinstance(code, UserCode) else code
 
 
@@ -176,9 +172,7 @@ class PluginRow:
 
     @property
     def fingerprint(self) -> str:
-        return (
-            self.code.fingerprint if isinstance(self.code, UserCode) else cloudpickle.dumps(self.code).hex()
-        )
+        return self.code.fingerprint if isinstance(self.code, UserCode) else cloudpickle.dumps(self.code).hex()
 
     def timed(self, problem: Problem, seed: int, count_gradients: bool = True) -> Run:
         return self.longer(problem, 1000, seed)

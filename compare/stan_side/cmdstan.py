@@ -87,9 +87,7 @@ class CmdStanProgram:
         Counting gradients means writing warm-up out, which a timed run should not have to do.
         """
         wall = time.perf_counter()
-        starts = [
-            self._initial_values(target, target.initial_point(rng)) for rng in chain_generators(seed, 4)
-        ]
+        starts = [self._initial_values(target, target.initial_point(rng)) for rng in chain_generators(seed, 4)]
         with TemporaryDirectory() as folder:
             try:
                 fit = self._model.sample(
@@ -106,9 +104,7 @@ class CmdStanProgram:
                     **settings,
                 )
             except RuntimeError as error:
-                raise SetupError(
-                    f"CmdStan failed: {str(error).split('Command and output')[0].strip()}"
-                ) from error
+                raise SetupError(f"CmdStan failed: {str(error).split('Command and output')[0].strip()}") from error
             frames = [read_stan_csv(path) for path in fit.csv_files]
             warmup, sampling = np.sum([elapsed_seconds(Path(path)) for path in fit.csv_files], axis=0)
         names, table = list(frames[0].columns), np.array([frame.to_numpy() for frame in frames])
@@ -123,8 +119,6 @@ class CmdStanProgram:
         for parameter, block in blocks(target.parameters, target.constrain(x)):
             if not parameter.derived:
                 # Optional parameters are arrays of one in Stan, and scalars in Python.
-                declared_as_array = re.search(
-                    rf"array\s*\[[^;]*\b{re.escape(parameter.name)}\s*;", self.program.code
-                )
+                declared_as_array = re.search(rf"array\s*\[[^;]*\b{re.escape(parameter.name)}\s*;", self.program.code)
                 values[parameter.name] = np.atleast_1d(block) if declared_as_array else block
         return values

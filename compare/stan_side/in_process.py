@@ -46,9 +46,7 @@ def check_syntax(path: Path) -> None:
 class StanTarget(Target):
     """Runs on stanli, or on `library` if the user built one with BridgeStan."""
 
-    def __init__(
-        self, program: Program, library: Path | None = None, where: str = "the Stan program"
-    ) -> None:
+    def __init__(self, program: Program, library: Path | None = None, where: str = "the Stan program") -> None:
         self.program, self.library, self.where = program, library, where
         model = self.model
         if model.param_unc_num() == 0:
@@ -69,9 +67,7 @@ class StanTarget(Target):
 
         try:
             if self.library is not None:
-                return bridgestan.StanModel(
-                    self.library, self.program.data_json, capture_stan_prints=False, warn=False
-                )
+                return bridgestan.StanModel(self.library, self.program.data_json, capture_stan_prints=False, warn=False)
             data = json.loads(self.program.data_json)
             return stanli.bridgestan_model(stan_code=self.program.code, data=data, capture_stan_prints=False)
         except (RuntimeError, OSError, AttributeError, ValueError) as error:
@@ -85,9 +81,7 @@ class StanTarget(Target):
 
     def constrain_in_place(self, rows: Array) -> None:
         scratch = np.empty(self.dim), np.empty(self.columns)
-        constrain_through_bridge(
-            self._evaluator.density.data, rows.reshape(-1, self.columns), *scratch, self._order
-        )
+        constrain_through_bridge(self._evaluator.density.data, rows.reshape(-1, self.columns), *scratch, self._order)
 
     def unconstrain(self, theta: Any) -> Array:
         count = self.model.param_num()
@@ -96,9 +90,7 @@ class StanTarget(Target):
             raise InputError(f"a point has {count} constrained values, not shape {values.shape}")
         rows = np.ascontiguousarray(values.reshape(-1, count)[:, np.argsort(self._order[:count])])
         try:
-            return np.reshape(
-                [self.model.param_unconstrain(row) for row in rows], (*values.shape[:-1], self.dim)
-            )
+            return np.reshape([self.model.param_unconstrain(row) for row in rows], (*values.shape[:-1], self.dim))
         except RuntimeError as error:
             raise explain(error, self.where) from error
 

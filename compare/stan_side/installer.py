@@ -11,9 +11,7 @@ async def install(version: str, prefix: str, downloads: str) -> None:
 
     gateway = rattler.Gateway(cache_dir=Path(downloads) / "index")
     system = rattler.VirtualPackage.detect()
-    records = await rattler.solve(
-        ["conda-forge"], [f"cmdstan={version}"], gateway=gateway, virtual_packages=system
-    )
+    records = await rattler.solve(["conda-forge"], [f"cmdstan={version}"], gateway=gateway, virtual_packages=system)
     await rattler.install(records, prefix, cache_dir=Path(downloads) / "packages", show_progress=False)
 
 

@@ -60,9 +60,7 @@ class Program:
     @property
     def uses_solver(self) -> bool:
         """Whether the density comes from an adaptive solver, and so holds only to that solver's tolerance."""
-        return bool(
-            self.data.get("use_ode", re.search(r"\b(ode_|dae|integrate_|solve_|algebra_)", self.code))
-        )
+        return bool(self.data.get("use_ode", re.search(r"\b(ode_|dae|integrate_|solve_|algebra_)", self.code)))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -75,16 +73,15 @@ def bracketed(name: str) -> str:
     return f"{match[1]}[{match[2][1:].replace('.', ',')}]" if match else name
 
 
-def group_columns(
-    names: Sequence[str], derived_from: int | None = None
-) -> tuple[tuple[Parameter, ...], Array]:
+def group_columns(names: Sequence[str], derived_from: int | None = None) -> tuple[tuple[Parameter, ...], Array]:
     """Parameters for Stan's columns, and the order that turns those (first index fastest) into C order."""
     groups: dict[str, list[tuple[tuple[int, ...], int]]] = {}
     for column, name in enumerate(map(bracketed, names)):
         match = re.fullmatch(r"(\w+)\[([\d,]+)\]", name)
         index = tuple(map(int, match[2].split(","))) if match else ()
         groups.setdefault(match[1] if match else name, []).append((index, column))
-    parameters, order = [], []
+    parameters: list[Parameter] = []
+    order: list[int] = []
     for name, entries in groups.items():
         derived = derived_from is not None and entries[0][1] >= derived_from
         block = Parameter(name, max(index for index, _ in entries), derived=derived)
@@ -104,12 +101,8 @@ def match_columns(stan_names: Sequence[str], parameters: Sequence[Parameter]) ->
         start += block.size
     for parameter in parameters:
         if parameter.name not in places:
-            raise InputError(
-                f"the Stan program has no parameter {parameter.name}; it has {', '.join(places)}"
-            )
+            raise InputError(f"the Stan program has no parameter {parameter.name}; it has {', '.join(places)}")
         block = places[parameter.name][0]
         if block.shape != parameter.shape and not block.size == parameter.size == 1:
-            raise InputError(
-                f"{parameter.name} has shape {parameter.shape} in Python but {block.shape} in Stan"
-            )
+            raise InputError(f"{parameter.name} has shape {parameter.shape} in Python but {block.shape} in Stan")
     return np.concatenate([places[parameter.name][1] for parameter in parameters])

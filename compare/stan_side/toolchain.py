@@ -40,9 +40,7 @@ class CmdStan:
     @property
     def version(self) -> str:
         makefile = self.home / "makefile"
-        match = re.search(
-            r"CMDSTAN_VERSION\s*:=\s*(\S+)", makefile.read_text("utf-8") if makefile.is_file() else ""
-        )
+        match = re.search(r"CMDSTAN_VERSION\s*:=\s*(\S+)", makefile.read_text("utf-8") if makefile.is_file() else "")
         return match[1] if match else ""
 
     @property
@@ -55,22 +53,14 @@ class CmdStan:
     def environment(self) -> dict[str, str]:
         environment = {key: value for key, value in os.environ.items() if key not in _FOREIGN_FLAGS}
         if self.conda_compiler:
-            environment["PATH"] = os.pathsep.join(
-                [str(self.home.parent), environment.get("PATH", ""), os.defpath]
-            )
+            environment["PATH"] = os.pathsep.join([str(self.home.parent), environment.get("PATH", ""), os.defpath])
         return environment
 
     def make_command(self) -> list[str]:
         if not self.conda_compiler:
             return [os.environ.get("MAKE", "make")]
         # Relative paths, because make cannot quote a space.
-        return [
-            "make",
-            f"CXX={self.conda_compiler}",
-            "TBB_INC=../../include",
-            "TBB_LIB=../../lib",
-            "LDFLAGS_TBB=",
-        ]
+        return ["make", f"CXX={self.conda_compiler}", "TBB_INC=../../include", "TBB_LIB=../../lib", "LDFLAGS_TBB="]
 
     def fault(self) -> str | None:
         """What keeps this CmdStan from building, with one fix."""
@@ -81,9 +71,7 @@ class CmdStan:
             return f"CmdStan {self.version} at {self.home} is older than 2.37. {fix}"
         if not os.access(self.home / "bin" / "stanc", os.X_OK):
             return f"CmdStan at {self.home} has not been built: bin/stanc is missing. {fix}"
-        compiler = self.conda_compiler or os.environ.get(
-            "CXX", "clang++" if sys.platform == "darwin" else "g++"
-        )
+        compiler = self.conda_compiler or os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
         for tool in self.make_command()[0], compiler.split()[0]:
             if not shutil.which(tool, path=self.environment.get("PATH", "")):
                 return f"CmdStan at {self.home} needs {tool}, which is not on PATH. {fix}, with a compiler"
@@ -137,9 +125,7 @@ def _install() -> CmdStan:
 def build(code: str) -> tuple[Path, float]:
     """The executable for a self-contained program, and the seconds that its build took."""
     cmdstan = require_cmdstan()
-    key = hashlib.sha256(
-        f"{code}{cmdstan.home}{cmdstan.version}{cmdstan.make_command()}".encode()
-    ).hexdigest()
+    key = hashlib.sha256(f"{code}{cmdstan.home}{cmdstan.version}{cmdstan.make_command()}".encode()).hexdigest()
     folder = cache_folder() / "models" / key[:20]
     folder.mkdir(parents=True, exist_ok=True)
     executable, marker = folder / "model", folder / "seconds"

@@ -54,9 +54,7 @@ def calibrate(
         raise InputError(f"{problem.name} has no simulator; jla-binned and the radon problems do")
     if not isinstance(row, OwnRow | PluginRow):
         raise InputError("calibration runs our samplers and plug-ins, not Stan or its peers")
-    problem.model.simulate(
-        np.random.default_rng(0)
-    )  # refuses a model without a proper prior, before workers start
+    problem.model.simulate(np.random.default_rng(0))  # refuses a model without a proper prior, before workers start
 
     seeds = [derive_seed(seed, "calibration", i) for i in range(simulations)]
     cells = [Cell(str(i), _ranks, (problem, row, seeds[i : i + BATCH])) for i in range(0, simulations, BATCH)]
@@ -102,30 +100,22 @@ def judge_ranks(ranks: Array, names: list[str], unmixed: int = 0) -> Calibration
     p_values, curves = _pointwise_p(counts, total).min(axis=1), counts / total - share
     order = np.argsort(p_values)
     worst, reach = order[0], np.abs(curves).max() + INTERVAL_Z * 0.5 / np.sqrt(total)
-    band = [
-        binom.ppf(level / 2, total, share) / total - share,
-        binom.isf(level / 2, total, share) / total - share,
-    ]
+    band = [binom.ppf(level / 2, total, share) / total - share, binom.isf(level / 2, total, share) / total - share]
 
     if unmixed > 0.02 * total:
         verdict, reason = INCONCLUSIVE, f"the sampler did not mix in {unmixed} of {total} simulations"
     elif p_values[worst] < level:
         gap = np.abs(curves[worst]).max()
-        verdict, reason = (
-            DISAGREE,
-            f"the ranks of {names[worst]} are not uniform: their ECDF is off by {gap:.2f}",
-        )
+        verdict, reason = (DISAGREE, f"the ranks of {names[worst]} are not uniform: their ECDF is off by {gap:.2f}")
     elif reach > MARGIN:
         verdict = INCONCLUSIVE
-        reason = f"no fault was found, but about {round(total * 1.5 * (reach / MARGIN) ** 2, -1):.0f} simulations are needed"
+        reason = (
+            f"no fault was found, but about {round(total * 1.5 * (reach / MARGIN) ** 2, -1):.0f} simulations are needed"
+        )
     else:
         verdict = AGREE
         reason = f"over {total} simulations, all {len(names)} rank ECDFs lie within {MARGIN} of the uniform's"
-    notes = [
-        f"Smallest error that could have been seen: {np.max(band) + 0.42 / np.sqrt(total):.2f} in an ECDF"
-    ]
+    notes = [f"Smallest error that could have been seen: {np.max(band) + 0.42 / np.sqrt(total):.2f} in an ECDF"]
     notes += [f"The sampler did not mix in {unmixed} simulations"] if unmixed else []
     shown = {names[i]: curves[i].tolist() for i in order[:9]}
-    return Calibration(
-        verdict, reason, notes=notes, grid=share.tolist(), band=np.array(band).tolist(), curves=shown
-    )
+    return Calibration(verdict, reason, notes=notes, grid=share.tolist(), band=np.array(band).tolist(), curves=shown)

@@ -1,5 +1,7 @@
 """Functions of normal scores whose exact mean is zero. A sampler is tested on their averages."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -22,7 +24,7 @@ MARGINS = {
 def labels(dim: int) -> tuple[list[str], list[str]]:
     """The kind and the name of each column of `features`."""
     single = [f"x[{i + 1}]" for i in range(dim)]
-    pairs = [f"{a} and {b}" for a, b in zip(single, single[1:], strict=False)]
+    pairs = [f"{a} and {b}" for a, b in pairwise(single)]
     pooled = list(MARGINS)[4:]
     kinds = ["mean"] * dim + ["variance"] * dim + ["correlation"] * (dim - 1) + ["overall variance", *pooled]
     return kinds, single + single + pairs + ["all coordinates"] * (1 + len(pooled))

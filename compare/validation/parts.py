@@ -32,9 +32,7 @@ def check_gradient(
     if not target.has_gradient:
         raise InputError("this target has no gradient to check")
     rng = np.random.default_rng(seed)
-    places = (
-        [target.initial_point(rng) for _ in range(10)] if rows is None else list(target.unconstrain(rows))
-    )
+    places = [target.initial_point(rng) for _ in range(10)] if rows is None else list(target.unconstrain(rows))
 
     worst, message, checked = 0.0, "", 0
     for x in places:
@@ -48,7 +46,9 @@ def check_gradient(
         errors = np.nan_to_num(np.abs(given - estimates) / size, nan=np.inf).min(axis=0)
         if errors.max() > worst:
             i, worst = int(errors.argmax()), float(errors.max())
-            message = f"the derivative by {target.names[i]} is {given[i]:.6g}, but differences give {estimates[1, i]:.6g}"
+            message = (
+                f"the derivative by {target.names[i]} is {given[i]:.6g}, but differences give {estimates[1, i]:.6g}"
+            )
             message += f", at {np.array2string(target.constrain(x), precision=4, threshold=8)}"
     if not checked:
         return Verdict(INCONCLUSIVE, "the density is not finite around any of the points")
@@ -71,9 +71,7 @@ def check_integrator(integrator: Integrator, *, order: int = 2, seed: int = 1) -
             for _ in range(round(0.4 / size)):
                 end = step(end, size)
             return (
-                target.log_prob(state[:2])
-                - target.log_prob(end[:2])
-                + (end[2:] @ end[2:] - state[2:] @ state[2:]) / 2
+                target.log_prob(state[:2]) - target.log_prob(end[:2]) + (end[2:] @ end[2:] - state[2:] @ state[2:]) / 2
             )
 
         states = [np.append(target.initial_point(rng), rng.standard_normal(2)) for _ in range(8)]
@@ -81,9 +79,7 @@ def check_integrator(integrator: Integrator, *, order: int = 2, seed: int = 1) -
         missed = max(np.abs(flip * step(flip * step(state, 0.2), 0.2) - state).max() for state in states)
         jacobians = [central_differences(lambda state: step(state, 0.2), state) for state in states]
         swelling = np.abs(np.linalg.det(jacobians) - 1).max()
-        coarse, fine = (
-            np.linalg.norm([energy_error(state, size) for state in states]) for size in (0.05, 0.025)
-        )
+        coarse, fine = (np.linalg.norm([energy_error(state, size) for state in states]) for size in (0.05, 0.025))
         orders.append(order if fine < 1e-11 else float(np.log2(coarse / fine)))
         if not missed < 1e-9:
             faults["reversible"] = f"it is not reversible: stepping back misses the start by {missed:.2g}"
@@ -92,12 +88,6 @@ def check_integrator(integrator: Integrator, *, order: int = 2, seed: int = 1) -
         if not orders[-1] > order - 0.3:
             faults["order"] = f"its energy error falls as step^{orders[-1]:.1f}, not step^{order}"
     if faults:
-        hint = (
-            "HMC stays exact, but slow: is the position moved by a full step?"
-            if set(faults) == {"order"}
-            else ""
-        )
+        hint = "HMC stays exact, but slow: is the position moved by a full step?" if set(faults) == {"order"} else ""
         return Verdict(DISAGREE, "; ".join(faults.values()), hint)
-    return Verdict(
-        AGREE, f"it is reversible and keeps volume, and its energy error falls as step^{min(orders):.1f}"
-    )
+    return Verdict(AGREE, f"it is reversible and keeps volume, and its energy error falls as step^{min(orders):.1f}")

@@ -22,12 +22,7 @@ class ExactTarget(Target):
     """Chains start from exact draws, so no bias can be put down to a short burn-in."""
 
     def __init__(
-        self,
-        density: Any,
-        dim: int,
-        data: Any,
-        scores: Callable[[Array], Array],
-        points: Callable[[Array], Array],
+        self, density: Any, dim: int, data: Any, scores: Callable[[Array], Array], points: Callable[[Array], Array]
     ) -> None:
         super().__init__(density, dim, data=data)
         self._scores, self.points = scores, points
@@ -50,27 +45,19 @@ def _correlated() -> ExactTarget:
     mean, covariance = np.array([0.5, -1.0]), np.array([[1.0, 0.75], [0.75, 1.0]])
     factor = np.linalg.cholesky(covariance)
     data, inverse = pack(mean, np.linalg.inv(covariance)), np.linalg.inv(factor)
-    return ExactTarget(
-        gaussian_density, 2, data, lambda x: (x - mean) @ inverse.T, lambda z: mean + z @ factor.T
-    )
+    return ExactTarget(gaussian_density, 2, data, lambda x: (x - mean) @ inverse.T, lambda z: mean + z @ factor.T)
 
 
 def _by_cdf(density: Any, cdf: Callable[[Array], Array], quantile: Callable[[Array], Array]) -> ExactTarget:
     """Two independent coordinates of one law."""
     return ExactTarget(
-        density,
-        2,
-        (),
-        lambda x: special.ndtri(np.clip(cdf(x), 1e-300, 1 - 1e-16)),
-        lambda z: quantile(special.ndtr(z)),
+        density, 2, (), lambda x: special.ndtri(np.clip(cdf(x), 1e-300, 1 - 1e-16)), lambda z: quantile(special.ndtr(z))
     )
 
 
 def _heavy_tails() -> ExactTarget:
     return _by_cdf(
-        shapes.student_t,
-        lambda x: special.stdtr(shapes.T_DEGREES, x),
-        lambda p: special.stdtrit(shapes.T_DEGREES, p),
+        shapes.student_t, lambda x: special.stdtr(shapes.T_DEGREES, x), lambda p: special.stdtrit(shapes.T_DEGREES, p)
     )
 
 
@@ -115,25 +102,17 @@ class Entry:
 
 TARGETS = {
     "unit normal": Entry(lambda: _scaled([1, 1]), is_core=True),
-    "correlated normal": Entry(
-        _correlated, "is a Cholesky factor transposed, or the U-turn test wrong?", True
-    ),
-    "5-d normal": Entry(
-        lambda: _scaled([1] * 5), "does a factor that depends on the dimension have the wrong power?"
-    ),
+    "correlated normal": Entry(_correlated, "is a Cholesky factor transposed, or the U-turn test wrong?", True),
+    "5-d normal": Entry(lambda: _scaled([1] * 5), "does a factor that depends on the dimension have the wrong power?"),
     "badly scaled normal": Entry(lambda: _scaled([0.02, 0.2, 1, 5]), "is the metric applied consistently?"),
     "50-d normal": Entry(
         lambda: _scaled([1] * 50), "does a factor that depends on the dimension have the wrong power?"
     ),
     "heavy tails": Entry(_heavy_tails, "is a step or a gradient clipped, or a search cut short?"),
-    "skewed": Entry(
-        _skewed, "does the proposal assume symmetry, or depend on the state without a correction?"
-    ),
+    "skewed": Entry(_skewed, "does the proposal assume symmetry, or depend on the state without a correction?"),
     "hard wall": Entry(_wall, "are proposals redrawn or clipped at a bound? They must be rejected"),
     "banana": Entry(_banana, "does the step depend on the state without a correction?"),
-    "NaN region": Entry(
-        _undefined_region, "is a NaN density rejected? min(1, nan) is 1, and nan < x is false"
-    ),
+    "NaN region": Entry(_undefined_region, "is a NaN density rejected? min(1, nan) is 1, and nan < x is false"),
 }
 
 

@@ -46,19 +46,11 @@ class Trial:
     ess: float = 0.0
     mean_square: float = 1.0  # of the scores
     repeat_share: float = 0.0
-    setup_evaluations: int = field(
-        default=0, repr=False
-    )  # those of warm-up, which do not grow with the draws
+    setup_evaluations: int = field(default=0, repr=False)  # those of warm-up, which do not grow with the draws
 
 
 def run_trial(
-    subject: Subject,
-    is_kernel: bool,
-    name: str,
-    budget: int,
-    earlier: Trial | None,
-    seed: int,
-    seconds: float,
+    subject: Subject, is_kernel: bool, name: str, budget: int, earlier: Trial | None, seed: int, seconds: float
 ) -> Trial:
     """`earlier` says what a transition costs; without it a short pilot finds out."""
     target, start = exact_target(name), time.monotonic()
@@ -89,7 +81,9 @@ def _attempt(
     z = target.scores(points)
     if not np.isfinite(points).all() or np.isnan(z).any():
         bad = points[~np.isfinite(points + z).all(axis=-1)][0]
-        trial.fault = f"it returned {np.array2string(bad, precision=4, threshold=6)}, where the density is zero or undefined"
+        trial.fault = (
+            f"it returned {np.array2string(bad, precision=4, threshold=6)}, where the density is zero or undefined"
+        )
         return trial
     trial.mean_square = float(np.mean(z[:, z.shape[1] // 2 :] ** 2))
     trial.repeat_share = 1 - float(np.diff(points, axis=1).any(axis=-1).mean())
@@ -133,9 +127,7 @@ def _exact_start_paths(
 
 def _differences(dim: int, means: Array, errors: Array) -> Differences:
     kinds, names = map(np.array, labels(dim))
-    return Differences(
-        kinds, names, means, errors, np.zeros(means.size), np.array([MARGINS[kind] for kind in kinds])
-    )
+    return Differences(kinds, names, means, errors, np.zeros(means.size), np.array([MARGINS[kind] for kind in kinds]))
 
 
 def _least_ess(errors: Array, dim: int) -> float:
@@ -161,12 +153,12 @@ def _judge_paths(trial: Trial, z: Array, target: ExactTarget) -> None:
     )
     ends = ends - ends.mean(axis=0)
     with np.errstate(all="ignore"):
-        memory = np.nanmax(
-            np.abs((ends[:, 0] * ends[:, 1]).mean(axis=0)) / ends.std(axis=0).prod(axis=0), initial=0
-        )
+        memory = np.nanmax(np.abs((ends[:, 0] * ends[:, 1]).mean(axis=0)) / ends.std(axis=0).prod(axis=0), initial=0)
     trial.is_frozen = trial.repeat_share == 1
     if memory > 0.3:
-        trial.stuck = f"it barely moves: after {z.shape[1] - 1:,} steps a path's correlation with its start is {memory:.2f}"
+        trial.stuck = (
+            f"it barely moves: after {z.shape[1] - 1:,} steps a path's correlation with its start is {memory:.2f}"
+        )
 
 
 def _judge_chains(trial: Trial, z: Array, target: ExactTarget) -> None:

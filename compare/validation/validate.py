@@ -43,13 +43,7 @@ class _Progress:
     failure: WorkFailed | None = None
 
     def update(self, trial: Trial, share: float, level: float) -> None:
-        earlier, suspects, self.trial, self.share, self.suspects = (
-            self.trial,
-            self.suspects,
-            trial,
-            share,
-            None,
-        )
+        earlier, suspects, self.trial, self.share, self.suspects = (self.trial, self.suspects, trial, share, None)
         self.bias = trial.fault or _breakdown(self.name, earlier, trial)
         if trial.differences is not None and not self.bias:
             if suspects is not None and len(found := trial.differences.confirmed(suspects, level)):
@@ -68,10 +62,7 @@ class _Progress:
         if trial is None or trial.stuck or trial.differences is None:
             return NOT_TESTED, trial.stuck if trial else "it was not reached"
         if trial.differences.reach.max() > 1:
-            return (
-                NOT_TESTED,
-                f"no bias was found, but an ESS of {trial.ess:,.0f} is too small to show agreement",
-            )
+            return (NOT_TESTED, f"no bias was found, but an ESS of {trial.ess:,.0f} is too small to show agreement")
         return AGREE, f"it could have seen {seen_errors(trial.differences.sensitivity(LEVEL / len(TARGETS)))}"
 
 
@@ -129,38 +120,22 @@ def validate(
             left = deadline - time.monotonic()
             expected = state.trial.seconds * share / state.share if state.trial else 0.0
             # No one target may use up the others' time.
-            allowed = min(
-                left, (time_limit or math.inf) / (2 if TARGETS[state.name].is_core or state.suspects else 6)
-            )
+            allowed = min(left, (time_limit or math.inf) / (2 if TARGETS[state.name].is_core or state.suspects else 6))
             if any(other.bias or _is_fatal(other) for other in states) or expected >= allowed:
                 return
-            size = int(
-                share * budget * (CORE_EVALUATIONS if TARGETS[state.name].is_core else OTHER_EVALUATIONS)
-            )
-            arguments = (
-                subject,
-                kernel,
-                state.name,
-                size,
-                state.trial,
-                derive_seed(seed, state.name, share),
-                allowed,
-            )
+            size = int(share * budget * (CORE_EVALUATIONS if TARGETS[state.name].is_core else OTHER_EVALUATIONS))
+            arguments = (subject, kernel, state.name, size, state.trial, derive_seed(seed, state.name, share), allowed)
             try:
                 state.update(call(allowed + 1, *arguments), share, LEVEL / len(states))
             except WorkFailed as failure:
                 state.failure = failure
 
         for share in (*STAGES, CONFIRMATION):
-            waiting = [
-                s for s in states if s.failure is None and (share != CONFIRMATION or s.suspects is not None)
-            ]
+            waiting = [s for s in states if s.failure is None and (share != CONFIRMATION or s.suspects is not None)]
             waiting.sort(key=lambda state: state.suspects is None)
             list(lanes.map(advance, waiting, [share] * len(waiting)))
     for state in filter(_is_fatal, states):
-        raise WorkFailed(
-            f"the {'kernel' if kernel else 'sampler'} failed on the {state.name}: {state.failure}"
-        )
+        raise WorkFailed(f"the {'kernel' if kernel else 'sampler'} failed on the {state.name}: {state.failure}")
     return _conclude(states, kernel)
 
 
@@ -185,9 +160,7 @@ def _subject(sampler: str | Callable[..., Any], is_kernel: bool) -> Subject:
     if not is_kernel:
         as_sampler(load(subject))
     elif not (callable(load(subject)) and accepts(load(subject), None, None, None)):
-        raise InputError(
-            "a kernel must be a function (target, x, rng); for a whole sampler, leave out --kernel"
-        )
+        raise InputError("a kernel must be a function (target, x, rng); for a whole sampler, leave out --kernel")
     return subject
 
 
@@ -236,31 +209,35 @@ def _conclude(states: list[_Progress], is_kernel: bool) -> Validation:
             "reason": reason,
             "ess": trial.ess,
             "evaluations": trial.evaluations,
-            "ess_per_evaluation": trial.ess / trial.evaluations
-            if trial.evaluations and not trial.stuck
-            else None,
+            "ess_per_evaluation": trial.ess / trial.evaluations if trial.evaluations and not trial.stuck else None,
             "sensitivity": {} if differences is None else differences.sensitivity(LEVEL / len(states)),
         }
+    # The two targets differ in little but NaN for -inf, so stalling on this one alone is the sampler's doing.
+    stalled = any(
+        state.name == "NaN region" and state.trial and state.trial.stuck and not state.bias for state in states
+    )
+    if stalled and rows.get("hard wall", {}).get("verdict") == AGREE:
+        reason = (
+            "it stops mixing where the density is NaN, though it copes with -inf: does tuning take NaN for success?"
+        )
+        rows["NaN region"] |= {"verdict": INCONCLUSIVE, "reason": reason}
     seen = [row["sensitivity"] for name, row in rows.items() if "normal" in name and row["sensitivity"]]
     sensitivity = {kind: min(entry[kind] for entry in seen) for kind in (seen[0] if seen else ())}
-    with_verdict = {
-        kind: [name for name in rows if rows[name]["verdict"] == kind] for kind in (AGREE, NOT_TESTED)
-    }
+    with_verdict = {kind: [name for name in rows if rows[name]["verdict"] == kind] for kind in (AGREE, NOT_TESTED)}
 
     if biased := [state for state in states if state.bias]:
         for name in rows.keys() - {state.name for state in biased}:
             if rows[name]["verdict"] != INCONCLUSIVE:
                 rows[name] |= {"verdict": NOT_TESTED, "reason": "no bias was seen before testing stopped"}
         reason = f"on the {biased[0].name} target, {biased[0].bias}"
-        return Validation(
-            DISAGREE, reason, _hint(biased[0], is_kernel), sensitivity=sensitivity, targets=rows
-        )
+        return Validation(DISAGREE, reason, _hint(biased[0], is_kernel), sensitivity=sensitivity, targets=rows)
     if unsettled := [
         n
         for n, row in rows.items()
         if row["verdict"] == INCONCLUSIVE or (TARGETS[n].is_core and row["verdict"] != AGREE)
     ]:
-        reason = f"on the {unsettled[0]} target, {rows[unsettled[0]]['reason']}; raise the budget or the time limit"
+        reason = f"on the {unsettled[0]} target, {rows[unsettled[0]]['reason']}"
+        reason += "" if reason.endswith("?") else "; raise the budget or the time limit"
         return Validation(INCONCLUSIVE, reason, sensitivity=sensitivity, targets=rows)
     reason = f"no bias on any target, and agreement on {len(with_verdict[AGREE])} of {len(rows)}"
     reason += f"; not tested: {', '.join(with_verdict[NOT_TESTED])}" if with_verdict[NOT_TESTED] else ""
@@ -275,25 +252,13 @@ def _hint(state: _Progress, is_kernel: bool) -> str:
         return "the sampler sets its own seed; it should draw from the generator that it is given"
     if "never moves" in state.bias:
         return "is every proposal rejected, or is one array stored again and again without a copy?"
-    if state.name != "unit normal" and not (
-        found is not None and len(found) > 4 and state.name == "correlated normal"
-    ):
+    if state.name != "unit normal" and not (found is not None and len(found) > 4 and state.name == "correlated normal"):
         return TARGETS[state.name].hint
     if found is not None and (found.kind == "mean").any():
-        return (
-            "the mean is off: does an asymmetric proposal lack its Hastings factor, or have it upside down?"
-        )
+        return "the mean is off: does an asymmetric proposal lack its Hastings factor, or have it upside down?"
     if trial.mean_square < 1:
-        return (
-            "the draws are too narrow: check the sign of the accept test, and any Hastings or Jacobian factor"
-        )
+        return "the draws are too narrow: check the sign of the accept test, and any Hastings or Jacobian factor"
     if trial.repeat_share == 0:
-        stored = (
-            "a rejection must return the current point"
-            if is_kernel
-            else "a rejection must store the point again"
-        )
+        stored = "a rejection must return the current point" if is_kernel else "a rejection must store the point again"
         return f"the draws are too wide and none repeats: is the accept step made? And {stored}"
-    return (
-        "the draws are too wide: the accept test is too lenient; check both energies, and any Hastings factor"
-    )
+    return "the draws are too wide: the accept test is too lenient; check both energies, and any Hastings factor"

@@ -83,9 +83,7 @@ def pull_through_bend(bend: Array, driver: int, gradient: Array, before: Array, 
     through_others = 0.0
     for i in range(gradient.size):
         through_others += gradient[i] * _mix(bend, SHIFT, i, 1.0, ratio, curvature)
-        through_others += (gradient[i] * widths[i] * before[i] + 1.0) * _mix(
-            bend, SPREAD, i, 1.0, ratio, curvature
-        )
+        through_others += (gradient[i] * widths[i] * before[i] + 1.0) * _mix(bend, SPREAD, i, 1.0, ratio, curvature)
     for i in range(gradient.size):
         gradient[i] *= widths[i]
     _, slope, second = _skewed(u, bend[SKEW, driver])

@@ -34,12 +34,12 @@ def _cache_location() -> str:
 @contextmanager
 def own_cache() -> Iterator[None]:
     """numba reads the cache's place when a function is decorated; the user's own setting is put back after."""
-    previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = _cache_location()  # type: ignore[attr-defined]
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_location()
     try:
         yield
     finally:
-        numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = previous
 
 
 def jit(function: Callable[..., Any]) -> Any:

@@ -192,9 +192,7 @@ def _constrain_one(bridge: Array, x: Array, values: Array) -> int:
 def constrain_through_bridge(bridge: Array, rows: Array, x: Array, values: Array, order: Array) -> None:
     """Replace the point at the start of each row by Stan's parameters and transformed parameters, in `order`."""
     for row in range(len(rows)):
-        is_repeat = (
-            row > 0
-        )  # a rejection repeats a point, and Stan's transform can cost as much as a gradient
+        is_repeat = row > 0  # a rejection repeats a point, and Stan's transform can cost as much as a gradient
         for i in range(x.size):
             is_repeat &= x[i] == rows[row, i]
             x[i] = rows[row, i]

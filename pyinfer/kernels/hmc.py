@@ -57,9 +57,7 @@ def hmc_transition(space: Space, move: Move, point: Array, scratch: Scratch, rng
     while True:
         copy_point(proposal, point)
         copy(momentum, drawn)
-        error, fault, taken = _integrate(
-            space, proposal, momentum, step / (1 << level), steps << level, move.rotate
-        )
+        error, fault, taken = _integrate(space, proposal, momentum, step / (1 << level), steps << level, move.rotate)
         work += taken
         accuracy = _accuracy(fault, taken, error) if level == 0 else accuracy
         if abs(fault) <= COARSE_ENERGY_ERROR or level == move.halvings:

@@ -73,6 +73,4 @@ def advance(
             reversals += miss * previous_miss < 0.0
             previous_miss = miss
             step = min(main.step * math.exp(miss / (1.0 + reversals) ** 0.75), kernel.max_step)
-            main = Move(
-                main.kind, max(step, 1e-300), main.length, main.jitter, main.limit, main.rotate, main.halvings
-            )
+            main = Move(main.kind, max(step, 1e-300), main.length, main.jitter, main.limit, main.rotate, main.halvings)

@@ -6,14 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyinfer.cosmology import (
-    MAGNITUDES_PER_LOG,
-    WORK_ROWS,
-    Quadrature,
-    log_distances,
-    modulus_of,
-    pull_back_distances,
-)
+from pyinfer.cosmology import MAGNITUDES_PER_LOG, WORK_ROWS, Quadrature, log_distances, modulus_of, pull_back_distances
 from pyinfer.engine.jit import inline, view
 from pyinfer.engine.pointers import as_matrix
 from pyinfer.engine.vectors import add_rows, add_scaled, dot, fill, multiply, pack, part
@@ -78,9 +71,7 @@ def set_distances(theta: Array, data: Array) -> int:
     kind, nodes = part(data, KIND)[0], rule.shape[1]
     omega_lambda = theta[1] if kind == LCDM else 1.0 - theta[0]
     w = theta[1] if kind == FLAT_WCDM else -1.0
-    return (
-        nodes if log_distances(rule, theta[0], omega_lambda, w, part(data, COEFFICIENTS)[:nodes], work) else 0
-    )
+    return nodes if log_distances(rule, theta[0], omega_lambda, w, part(data, COEFFICIENTS)[:nodes], work) else 0
 
 
 @inline

@@ -89,9 +89,7 @@ class LightCurveModel:
             [np.ones(z.size), -data.x1[rows], data.color[rows], data.host_mass[rows] >= MASSIVE_HOST]
         )
         self.magnitude = data.magnitude[rows]
-        self.rows = np.column_stack(
-            [self.diagram.basis, self.covariates, self.magnitude - self.diagram.known]
-        )
+        self.rows = np.column_stack([self.diagram.basis, self.covariates, self.magnitude - self.diagram.known])
         self.variances = np.empty(0)
         if data.covariance is not None:
             # Along the covariance's eigenvectors, adding sigma_int^2 to its diagonal leaves rows independent.

@@ -133,10 +133,7 @@ class RadonModel:
         """The mean log radon of each home, for rows of the target's constrained and derived values."""
         groups = self.counts.size
         intercepts = values[:, -groups:] if self.pooling == NON_CENTERED else values[:, :groups]
-        return (
-            intercepts[:, self.group]
-            + values[:, groups : groups + self.covariates.shape[1]] @ self.covariates.T
-        )
+        return intercepts[:, self.group] + values[:, groups : groups + self.covariates.shape[1]] @ self.covariates.T
 
     def simulate(self, rng: np.random.Generator) -> tuple[Array, "RadonModel"]:
         """Parameters drawn from the prior, and this model on data drawn from them."""

@@ -56,9 +56,7 @@ def to_numbers(cells: list[str]) -> Array:
     try:
         values = np.array(cells, dtype=float)
     except ValueError:
-        values = np.array(
-            [cell.translate(_SPELLINGS) if is_number(cell) else "nan" for cell in cells], dtype=float
-        )
+        values = np.array([cell.translate(_SPELLINGS) if is_number(cell) else "nan" for cell in cells], dtype=float)
     return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -70,6 +68,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def split_lines(path: Path, lines: list[str]) -> list[Row]:
+    lines = [line if line.strip(",;| \t") else "" for line in lines]
     separator = _separator(lines)
     # A remark at the end of a line needs space on both sides of its mark, which a name such as "SN #3" lacks.
     lines = [re.sub(r"(?<=\S)\s+#\s.*", "", line) if "#" in line[1:] else line for line in lines]
@@ -98,9 +97,7 @@ def _rows(lines: list[list[str]], is_delimited: bool) -> list[Row]:
             cells.pop()
         if cells:
             # Spreadsheets mark a failed cell with #N/A and its like, which is a missing value and no comment.
-            is_comment = cells[0].startswith(("#", "%")) and not re.fullmatch(
-                r"#(N/A|[A-Z/0]+[!?])", cells[0]
-            )
+            is_comment = cells[0].startswith(("#", "%")) and not re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", cells[0])
             rows.append(Row(line, cells, is_comment, is_delimited and len(raw) >= usual))
     return rows
 
@@ -129,9 +126,7 @@ def _workbook_cells(path: Path) -> list[list[str]]:
         book = openpyxl.load_workbook(path, data_only=True)
     except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
         raise InputError(f"{path}: this workbook cannot be opened ({error})") from error
-    sheets = [
-        [["" if v is None else str(v) for v in row] for row in sheet.values] for sheet in book.worksheets
-    ]
+    sheets = [[["" if v is None else str(v) for v in row] for row in sheet.values] for sheet in book.worksheets]
     filled = [rows for rows in sheets if sum(any(map(is_number, row)) for row in rows) > 1]
     if len(filled) != 1:
         raise InputError(f"{path}: {len(filled)} sheets hold numbers; save the one to use as its own file")

@@ -78,9 +78,7 @@ def _from_text(path: Path, size: int) -> Array:
         return _from_rows(path, read_rows(path), size)
     lines = read_text(path).splitlines()
     if len(lines) == size * size + 1 and lines[0].strip() == str(size):
-        return to_numbers(
-            [line.strip() for line in lines[1:]]
-        )  # the large releases, without a Row for each value
+        return to_numbers([line.strip() for line in lines[1:]])  # the large releases, without a Row for each value
     rows = split_lines(path, lines)
     data = [row for row in rows if not row.is_comment and is_number(row.cells[0])]
     if size > 2 and len(data) >= size * size and any(len(row.cells) == 2 for row in data[1:]):

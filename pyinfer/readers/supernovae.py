@@ -61,9 +61,7 @@ def _is_header(keys: Sequence[str]) -> bool:
 def _redshifts(table: Table, column: int) -> Array:
     z = table.numbers(column)
     table.refuse(z <= 0, column, "must be above zero")
-    table.refuse(
-        z > MAX_REDSHIFT, column, f"is above the limit of {MAX_REDSHIFT:g}; is this column a redshift?"
-    )
+    table.refuse(z > MAX_REDSHIFT, column, f"is above the limit of {MAX_REDSHIFT:g}; is this column a redshift?")
     return z
 
 
@@ -79,9 +77,7 @@ def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) 
     z = _redshifts(table, z_column)
     z_helio = z if helio_column is None else _redshifts(table, helio_column)
     magnitude = table.numbers(value_column)
-    table.refuse(
-        np.abs(magnitude) > 100, value_column, "is not a magnitude; was it a mark for a missing value?"
-    )
+    table.refuse(np.abs(magnitude) > 100, value_column, "is not a magnitude; was it a mark for a missing value?")
     errors = None if error_column is None else table.numbers(error_column)
     if errors is not None and error_column is not None:
         table.refuse(errors < 0 if cov else errors <= 0, error_column, "must be above zero")
@@ -101,12 +97,8 @@ def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) 
         factor = np.linalg.cholesky(read_covariance(cov, z.size)[np.ix_(order, order)])
         covariance = f"the bundled {cov.name}, as the total"
     else:
-        raise InputError(
-            f"{data}: there is no usable column of errors (dmu or dmb), so give the matrix with --cov"
-        )
-    source = _describe(
-        table, [z_column, helio_column, value_column, error_column if adds_errors else None], cov
-    )
+        raise InputError(f"{data}: there is no usable column of errors (dmu or dmb), so give the matrix with --cov")
+    source = _describe(table, [z_column, helio_column, value_column, error_column if adds_errors else None], cov)
     source |= {"rows": kept.size, "covariance": covariance}
     if kind == "pantheon":
         source["cuts"] = f"{table.name(z_column)} > {PANTHEON_LEAST_REDSHIFT}, of {z.size} rows"
@@ -134,9 +126,7 @@ def _find_columns(table: Table) -> tuple[int, int | None, int, int | None, str]:
                 "z and mu (with dmu for errors), or zcmb, zhel, mb and dmb"
             )
         if table.width == 3 and np.median(table.numbers(1)) < 5:
-            raise InputError(
-                f"{table.path}: the columns are not z, mu, dmu; add a first line that names them"
-            )
+            raise InputError(f"{table.path}: the columns are not z, mu, dmu; add a first line that names them")
         return 0, None, 1, 2 if table.width == 3 else None, "modulus"
     z, helio = table.find(*REDSHIFT), table.find(*HELIOCENTRIC)
     if z is not None:
@@ -148,9 +138,7 @@ def _find_columns(table: Table) -> tuple[int, int | None, int, int | None, str]:
         if (value := table.find(*MAGNITUDE)) is not None:
             for column in table.find(*STRETCH), table.find(*COLOR):
                 if column is not None:
-                    cause = (
-                        "is not zero, so these magnitudes are not standardised; fit them with jla-lightcurve"
-                    )
+                    cause = "is not zero, so these magnitudes are not standardised; fit them with jla-lightcurve"
                     table.refuse(table.numbers(column) != 0, column, cause)
             return z, helio, value, table.find(*MAGNITUDE_ERROR), "magnitude"
     raise InputError(
@@ -166,13 +154,7 @@ def jla_binned() -> Moduli:
 
 def read_light_curves(data: Path = JLA_LIGHT_CURVES, cov: Path | None = None) -> LightCurves:
     table = read_table(data, _is_header)
-    wanted = {
-        "zcmb": REDSHIFT,
-        "mb": MAGNITUDE,
-        "x1": STRETCH,
-        "color": COLOR,
-        "3rdvar (log host mass)": HOST_MASS,
-    }
+    wanted = {"zcmb": REDSHIFT, "mb": MAGNITUDE, "x1": STRETCH, "color": COLOR, "3rdvar (log host mass)": HOST_MASS}
     found = {name: column for name, keys in wanted.items() if (column := table.find(*keys)) is not None}
     if missing := [name for name in wanted if name not in found]:
         cause = "the header lacks" if table.header else "there is no header; add a first line that names"
@@ -191,10 +173,6 @@ def read_light_curves(data: Path = JLA_LIGHT_CURVES, cov: Path | None = None) ->
         errors = None if error_column is None else table.numbers(error_column)
         covariance = _total_covariance(cov, z.size, errors, adds_errors=True)
         cholesky_factor(covariance, cov, np.arange(z.size) + 1)
-        description = (
-            f"{cov.name} plus {'' if errors is None else 'the squared errors and '}sigma_int squared"
-        )
-    source = _describe(table, [z_column, helio_column, *others, error_column], cov) | {
-        "covariance": description
-    }
+        description = f"{cov.name} plus {'' if errors is None else 'the squared errors and '}sigma_int squared"
+    source = _describe(table, [z_column, helio_column, *others, error_column], cov) | {"covariance": description}
     return LightCurves(z, z_helio, magnitude, x1, color, host_mass, covariance, source)

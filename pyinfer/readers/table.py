@@ -61,9 +61,7 @@ class Table:
             index = int(wrong.argmax())
             row = self.rows[index]
             value = f" ({row.cells[column]!r})" if row.cells[column : column + 1] not in ([], [""]) else ""
-            raise InputError(
-                f"{self.path}, row {index + 1} (line {row.line}): {self.name(column)}{value} {cause}"
-            )
+            raise InputError(f"{self.path}, row {index + 1} (line {row.line}): {self.name(column)}{value} {cause}")
 
 
 def read_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table:
@@ -123,11 +121,7 @@ def _aligned(table: Table) -> Table:
             cause = "a value is missing" if len(row.cells) < width else "there is an extra value"
             where = f"{table.path}, row {index + 1} (line {row.line})"
             raise InputError(f"{where}: {cause}: {len(row.cells)} cells where other rows have {width}")
-    if (
-        header
-        and len(header) != width
-        and not (len(header) > width and (is_cosmomc or table.rows[0].is_delimited))
-    ):
+    if header and len(header) != width and not (len(header) > width and (is_cosmomc or table.rows[0].is_delimited)):
         raise InputError(f"{table.path}: the header names {len(header)} columns, but the rows hold {width}")
     return table
 

@@ -62,8 +62,7 @@ def approach(chains: Chains, fit: Fit, most: int) -> tuple[Frame, float]:
         level, step = window.statistics[..., LP].sum(axis=1) / count, window.settled_step()
         near = level >= level.max() - _far_behind(chains.dim)
         frame = fit(
-            window if near.all() else Window(*(part[near] for part in window)),
-            frame.scale * min(1.0, 4 * step),
+            window if near.all() else Window(*(part[near] for part in window)), frame.scale * min(1.0, 4 * step)
         )
         step = min(max(step, 0.2 * chains.dim**-0.25), 2.0)
         # In the typical set the log density wanders by sqrt(dim / 2), so a smaller gain is no longer a climb.

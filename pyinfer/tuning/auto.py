@@ -47,12 +47,8 @@ def warm_up_auto(chains: Chains, warmup: int | None) -> Tuned:
         if is_gaussian and frame.drivers.size:
             break
         pooled = window if earlier is None or index < FIRST_BENT_WINDOW else earlier.followed_by(window)
-        frame = _fit_frame(
-            chains, frame, pooled, left.sum(), may_bend=index >= FIRST_BENT_WINDOW and not is_gaussian
-        )
-        still_gaining = (
-            HARD_BURDEN < burden(left) < (math.inf if index == USUAL_LAST_WINDOW else 0.7 * previous)
-        )
+        frame = _fit_frame(chains, frame, pooled, left.sum(), may_bend=index >= FIRST_BENT_WINDOW and not is_gaussian)
+        still_gaining = HARD_BURDEN < burden(left) < (math.inf if index == USUAL_LAST_WINDOW else 0.7 * previous)
         if is_gaussian or (index >= USUAL_LAST_WINDOW and not still_gaining):
             break
         earlier, previous = window, burden(left)

@@ -79,12 +79,7 @@ def fit_bend(x: Array, gradients: Array, driver: int) -> Array | None:
         spread = _spread(basis, x - basis @ shift, gradients)
 
     shift, spread = np.linalg.solve(triangle, np.stack([shift, spread]))
-    bend[OFFSET], bend[SHIFT:SPREAD], bend[WIDTH], bend[SPREAD:] = (
-        shift[0],
-        shift[1:],
-        np.exp(spread[0]),
-        spread[1:],
-    )
+    bend[OFFSET], bend[SHIFT:SPREAD], bend[WIDTH], bend[SPREAD:] = (shift[0], shift[1:], np.exp(spread[0]), spread[1:])
     bend[:, driver] = alone[:, 0]
     return bend if np.isfinite(bend).all() and bend[WIDTH].all() else None
 
@@ -122,9 +117,7 @@ def _shift(basis: Array, x: Array, gradients: Array, widths: Array | None) -> Ar
         weights = widths**-2
         gram = (weights.T @ (basis[:, :, None] * basis[:, None]).reshape(len(x), -1)).reshape(-1, 4, 4)
         inverse = np.linalg.inv(gram + 1e-12 * gram * np.eye(4))
-        of_x, of_gradient = (
-            np.einsum("dij,jd->id", inverse, basis.T @ side) for side in (weights * x, gradients)
-        )
+        of_x, of_gradient = (np.einsum("dij,jd->id", inverse, basis.T @ side) for side in (weights * x, gradients))
         residual, noise = (x - basis @ of_x) / widths, gradients * widths - basis @ of_gradient / widths
         variance = inverse[:, 2, 2] / 2 + inverse[:, 3, 3] / 2
     product, noise_squares = np.einsum("nd,nd->d", residual, noise), np.einsum("nd,nd->d", noise, noise)

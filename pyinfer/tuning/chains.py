@@ -55,9 +55,7 @@ class Chain:
         else:
             self.point[MODEL_LOG_DENSITY, 0] = self.evaluator.log_prob(x)
 
-    def advance(
-        self, frame: Frame, kernel: Kernel, draws: Array, gradients: Array, statistics: Array
-    ) -> float:
+    def advance(self, frame: Frame, kernel: Kernel, draws: Array, gradients: Array, statistics: Array) -> float:
         """Fill the arrays, and return the seconds that it took."""
         start = time.perf_counter()
         space = Space(self.evaluator.density, frame, self._work)
@@ -111,9 +109,7 @@ class Chains:
         if self._processes is not None:
             self._processes.shutdown(wait=False, kill_workers=True)  # type: ignore[call-arg]
 
-    def advance(
-        self, frame: Frame, kernel: Kernel, count: int, keep_gradients: bool = True, spare: int = 0
-    ) -> Window:
+    def advance(self, frame: Frame, kernel: Kernel, count: int, keep_gradients: bool = True, spare: int = 0) -> Window:
         """`spare` columns after the draws leave room for derived values, which saves copying a long run."""
         chains = len(self)
         window = Window(
@@ -132,9 +128,7 @@ class Chains:
         elif self._use_processes(count):
             seconds = self._advance_in_processes(frame, kernel, window)
         else:
-            seconds = sum(
-                c.advance(frame, kernel, *rows) for c, *rows in zip(self.members, *window, strict=True)
-            )
+            seconds = sum(c.advance(frame, kernel, *rows) for c, *rows in zip(self.members, *window, strict=True))
         self._overlap += max(0.0, seconds - (time.perf_counter() - start))
         self._seconds_per_transition = seconds / max(count, 1)
         return window

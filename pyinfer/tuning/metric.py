@@ -25,12 +25,7 @@ def _sum_of_squares(rows: Array) -> Array:
 
 
 def fit_linear(
-    draws: Array,
-    gradients: Array,
-    fallback: Array,
-    rank: int,
-    least_stretch: float = 1.0,
-    has_walls: bool = False,
+    draws: Array, gradients: Array, fallback: Array, rank: int, least_stretch: float = 1.0, has_walls: bool = False
 ) -> Frame:
     """Fit to (chain, draw, dim) arrays.
 
@@ -59,9 +54,7 @@ def fit_linear(
         directions = basis @ within
     size = np.abs(np.log(variances)) / 2
     kept = np.argsort(-size)[: min(rank, np.count_nonzero(size > np.log(least_stretch)))]
-    return frame._replace(
-        directions=np.ascontiguousarray(directions[:, kept].T), stretch=np.sqrt(variances[kept])
-    )
+    return frame._replace(directions=np.ascontiguousarray(directions[:, kept].T), stretch=np.sqrt(variances[kept]))
 
 
 def _solve_dense(x: Array, g: Array, has_walls: bool) -> tuple[Array, Array]:
@@ -100,9 +93,7 @@ def misfit(y: Array, gradients: Array) -> Array:
 def frame_from_covariance(center: Array, covariance: Array) -> Frame:
     covariance = np.atleast_2d(np.asarray(covariance, dtype=float))
     if covariance.shape != (center.size,) * 2:
-        raise InputError(
-            f"the proposal covariance must have shape {(center.size,) * 2}, not {covariance.shape}"
-        )
+        raise InputError(f"the proposal covariance must have shape {(center.size,) * 2}, not {covariance.shape}")
     if np.isfinite(covariance).all() and (covariance.diagonal() > 0).all():
         scale = np.sqrt(covariance.diagonal())
         correlation = covariance / np.outer(scale, scale)

@@ -22,10 +22,7 @@ MAX_DENSE_DIMENSIONS = 2_000
 
 
 def warm_up_mh(
-    chains: Chains,
-    warmup: int | None,
-    proposal_cov: ArrayLike | None = None,
-    target_accept: float | None = None,
+    chains: Chains, warmup: int | None, proposal_cov: ArrayLike | None = None, target_accept: float | None = None
 ) -> Tuned:
     """Tune the proposal's shape in growing windows, then its size. `proposal_cov` is unconstrained."""
     dim, start = chains.dim, chains.row(X)[0]

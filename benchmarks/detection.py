@@ -1,0 +1,61 @@
+"""How often `validate` gives each known bug the result of its class: `detection [SEEDS] [WORD IN A NAME ...]`."""
+
+import sys
+from collections import Counter
+from statistics import median
+
+from loky import get_reusable_executor
+
+from benchmarks.mutants import MUTANTS
+from compare.validation.validate import Validation, validate
+from compare.workers import ONE_THREAD
+
+LARGER_BUDGET = 8.0
+
+
+def run(name: str, seed: int, budget: float = 1.0, with_bug: bool = True) -> Validation:
+    mutant = MUTANTS[name]
+    function = mutant.function if with_bug else mutant.sampler
+    return validate(function, kernel=mutant.is_kernel, seed=seed, budget=budget, time_limit=None)
+
+
+def slowdown(results: list[Validation], correct: Validation) -> str:
+    """Where the bug costs most, in ESS for each density call, against the same sampler without it."""
+    shares = {
+        target: median(
+            (result.targets[target]["ess_per_evaluation"] or 0) / row["ess_per_evaluation"] for result in results
+        )
+        for target, row in correct.targets.items()
+        if row["verdict"] == "agree"
+    }
+    worst = min(shares, key=lambda target: shares[target])
+    return f"{shares[worst]:.2f} of the ESS a call ({worst})"
+
+
+def main(seeds: int, words: list[str]) -> None:
+    pool = get_reusable_executor(env=ONE_THREAD, timeout=600)
+    print("| Bug | Class | Budget | disagree | inconclusive | agree | Seen on |\n|---|---|---|---|---|---|---|")
+    for name, mutant in MUTANTS.items():
+        if words and not any(word in name for word in words):
+            continue
+        for budget in (1.0, LARGER_BUDGET)[: 1 + mutant.is_small]:
+            correct = pool.submit(run, name, 0, with_bug=False) if mutant.kind == "E" else None
+            results = list(pool.map(run, [name] * seeds, range(seeds), [budget] * seeds))
+            counts = Counter(result.verdict for result in results)
+            flagged = (
+                target
+                for r in results
+                for target, row in r.targets.items()
+                if row["verdict"] in ("disagree", "inconclusive")
+            )
+            seen = (
+                slowdown(results, correct.result())
+                if correct
+                else ", ".join(t for t, _ in Counter(flagged).most_common(2))
+            )
+            cells = name, mutant.kind, f"{budget:g}", counts["disagree"], counts["inconclusive"], counts["agree"], seen
+            print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 10, sys.argv[2:])

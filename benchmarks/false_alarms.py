@@ -1,0 +1,88 @@
+"""How often correct samplers get `disagree`, and how often a known error in variance is found."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from loky import get_reusable_executor
+from scipy.signal import lfilter
+
+from benchmarks.mutants import metropolis
+from compare.judge.saved import agreement
+from compare.problems import load_problem
+from compare.reference import Reference
+from compare.rows.registry import find_row
+from compare.study import judge
+from compare.validation.validate import validate
+from compare.workers import ONE_THREAD
+from pyinfer.driver import sample
+from pyinfer.parameters import Array
+from pyinfer.target import Evaluator
+
+problem = cache(load_problem)
+
+
+def against_stan_draws(sampler: str, seed: int) -> str:
+    jla = problem("jla-binned")
+    ours = find_row(sampler).longer(jla, 20_000 if sampler == "mh" else 2_500, 2 * seed)
+    return agreement(ours, find_row("stan-fast-dense").longer(jla, 2_500, 2 * seed + 1)).verdict
+
+
+def autoregressive(correlation: float, draws: int, seed: int) -> str:
+    rng = np.random.default_rng(seed)
+    chains = lfilter(
+        [np.sqrt(1 - correlation**2)], [1, -correlation], rng.standard_normal((4, draws + 1000, 5)), axis=1
+    )
+    return agreement(chains[:, 1000:], rng.standard_normal((4, 2_500, 5))).verdict
+
+
+def with_reruns(sampler: str, seed: int) -> str:
+    jla, row = problem("jla-binned"), find_row(sampler)
+    return judge(jla, row, row.timed(jla, seed), Reference(jla, seed, 60), seed, 60, None)[0].verdict
+
+
+def validated(sampler: Any, seed: int, **options: Any) -> str:
+    return validate(sampler, seed=seed, time_limit=None, **options).verdict
+
+
+def too_wide_kernel(target: Evaluator, x: Array, rng: np.random.Generator) -> Array:
+    """A random walk on the density to the power 1 / 1.05, which for a normal is 5% too much variance."""
+    proposal = x + 2.4 / np.sqrt(x.size) * rng.standard_normal(x.size)
+    return proposal if -rng.exponential() < (target.log_prob(proposal) - target.log_prob(x)) / 1.05 else x
+
+
+def too_wide_nuts(target: Evaluator, *, warmup: int, draws: int, rng: np.random.Generator) -> Array:
+    """0.4% too much variance."""
+    run = sample(target.target, "nuts", chains=1, warmup=warmup, draws=draws, seed=rng, progress=False, check=False)
+    return run.draws[0] * np.sqrt(1.004)
+
+
+CASES: dict[str, tuple[int, Callable[[int], str]]] = {
+    **{
+        f"`agree`: {name} against Stan": (100, partial(against_stan_draws, name))
+        for name in ("mh", "hmc", "nuts", "auto")
+    },
+    "`agree`: Stan against Stan": (100, partial(against_stan_draws, "stan-fast-diag")),
+    "`agree`: slowly mixing chains, AR(0.97)": (100, partial(autoregressive, 0.97, 20_000)),
+    "`agree`: antithetic chains, AR(-0.8)": (100, partial(autoregressive, -0.8, 5_000)),
+    **{f"`compare`: {name}": (20, partial(with_reruns, name)) for name in ("mh", "hmc", "nuts")},
+    **{f"`validate`: {name}": (20, partial(validated, name)) for name in ("mh", "hmc", "nuts", "auto")},
+    "`validate --kernel`: NumPy random walk": (4, partial(validated, metropolis.walk, kernel=True)),
+    "`validate --kernel`: NumPy MALA": (4, partial(validated, metropolis.langevin, kernel=True)),
+    "`validate --kernel`: NumPy slice": (4, partial(validated, metropolis.slice_kernel, kernel=True)),
+    "Wrong: 5% in variance, NumPy kernel": (10, partial(validated, too_wide_kernel, kernel=True)),
+    "Wrong: 0.4% in variance, compiled, `--budget 8`": (
+        10,
+        partial(validated, too_wide_nuts, budget=8, targets=["5-d normal"]),
+    ),
+}
+
+
+if __name__ == "__main__":
+    pool = get_reusable_executor(env=ONE_THREAD, timeout=600)
+    print("| Case | Runs | disagree | inconclusive | agree |\n|---|---|---|---|---|")
+    for name, (runs, case) in CASES.items():
+        counts = Counter(pool.map(case, range(runs)))
+        print(f"| {name} | {runs} | {counts['disagree']} | {counts['inconclusive']} | {counts['agree']} |", flush=True)

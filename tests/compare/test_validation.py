@@ -1,0 +1,155 @@
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+
+import compare
+from benchmarks.false_alarms import too_wide_kernel
+from benchmarks.mutants import MUTANTS, hamiltonian, metropolis, trees
+from compare.validation.calibration import judge_ranks
+from compare.validation.features import features
+from compare.validation.targets import TARGETS, exact_target
+from compare.workers import WorkFailed
+from pyinfer import InputError
+from tests.helpers import EXAMPLES, Z
+
+validate = partial(compare.validate, time_limit=None)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_each_targets_density_is_that_of_its_exact_draws(name):
+    target, z = exact_target(name), np.random.default_rng(1).normal(size=(5, exact_target(name).dim))
+    from pyinfer.target import central_differences
+
+    implied = [-0.5 * row @ row - np.linalg.slogdet(central_differences(target.points, row))[1] for row in z]
+    assert np.ptp([target.log_prob(x) for x in target.points(z)] - np.array(implied)) < 1e-6
+    assert target.scores(target.points(z)) == pytest.approx(z)
+    assert compare.check_gradient(target)
+
+
+def test_features_have_mean_zero():
+    values = features(np.random.default_rng(1).normal(size=(200_000, 3)))
+    assert (np.abs(values.mean(axis=0)) < Z * values.std(axis=0) / np.sqrt(len(values))).all()
+
+
+@pytest.mark.parametrize("sampler", ["auto", "nuts", "hmc", "mh"])
+def test_our_samplers_are_valid(sampler):
+    result = compare.assert_valid(sampler, time_limit=None)
+    assert sum(row["verdict"] == "agree" for row in result.targets.values()) >= 9
+
+
+@pytest.mark.parametrize("kernel", [metropolis.walk, metropolis.langevin, metropolis.slice_kernel, trees.kernel])
+def test_correct_kernels_agree(kernel):
+    assert validate(kernel, kernel=True, budget=0.2)
+
+
+@pytest.mark.parametrize("name", [name for name, mutant in MUTANTS.items() if not mutant.is_small])
+def test_each_mutant_gets_the_result_of_its_class(name):
+    mutant = MUTANTS[name]
+    result = validate(mutant.function, kernel=mutant.is_kernel, budget=0.1 if mutant.kind == "E" else 1)
+    allowed = {"B": ["disagree"], "H": ["disagree", "inconclusive"], "E": ["agree", "inconclusive"]}
+    assert result.verdict in allowed[mutant.kind], result
+
+
+def clipped(target, x, rng):
+    proposal = x + rng.normal(size=x.size)
+    proposal = np.abs(proposal) * 0.2 if target.log_prob(proposal) == -np.inf else proposal
+    return proposal if np.log(rng.random()) < target.log_prob(proposal) - target.log_prob(x) else x
+
+
+def unadjusted_langevin(target, x, rng):
+    return x + 0.1 * np.clip(target.log_prob_and_grad(x)[1], -10, 10) + np.sqrt(0.2) * rng.normal(size=x.size)
+
+
+def state_dependent_step(target, x, rng):
+    return metropolis.walk(target, x, rng, step=1.5 + 0.5 * np.tanh(x[0]))
+
+
+@pytest.mark.parametrize("kernel", [clipped, unadjusted_langevin, state_dependent_step, too_wide_kernel])
+def test_bugs_that_are_not_on_the_list(kernel):
+    assert validate(kernel, kernel=True).verdict == "disagree"
+
+
+@pytest.mark.parametrize(
+    "kernel", [lambda t, x, rng: x, lambda t, x, rng: partial(metropolis.walk, step=1e-4)(t, x, rng)]
+)
+def test_a_kernel_that_hardly_moves_never_agrees(kernel):
+    assert not validate(kernel, kernel=True, budget=0.02)
+
+
+def test_slow_mixing_is_not_called_bias():
+    def fixed_step(target, *, warmup, draws, rng):
+        return metropolis.sampler(target, warmup=warmup, draws=draws, rng=rng)
+
+    result = validate(fixed_step, budget=0.2)
+    assert result.verdict == "agree"
+    assert result.targets["badly scaled normal"]["verdict"] == "not tested"
+
+
+def test_a_students_function_is_taken_as_it_is(tmp_path):
+    source = (EXAMPLES / "student.py").read_text()
+    assert "a rejection must store" in validate(f"{EXAMPLES / 'student.py'}:metropolis_hastings").hint
+    fixed = source.replace("            chain.append", "        chain.append")
+    (tmp_path / "fixed.py").write_text(fixed)
+    assert validate(f"{tmp_path / 'fixed.py'}:metropolis_hastings", budget=0.1)
+    (tmp_path / "fixed.py").write_text(
+        fixed.replace("    theta, value = theta_init", "    np.random.seed(4)\n    theta, value = theta_init")
+    )
+    assert "own seed" in validate(f"{tmp_path / 'fixed.py'}:metropolis_hastings").hint
+
+
+@pytest.mark.parametrize(
+    ("sampler", "error", "message"),
+    [
+        (lambda target, *, warmup, draws, rng: [][1], WorkFailed, "it raised IndexError.*test_validation.py"),
+        (lambda target, *, warmup, draws, rng: np.zeros((2, draws)), WorkFailed, r"returned shape \(2, 250\)"),
+        (lambda target, x, rng: x, InputError, "add --kernel"),
+        ("missing.py:f", InputError, "no such file"),
+        (f"{EXAMPLES / 'student.py'}:nothing", InputError, "it defines metropolis_hastings"),
+    ],
+)
+def test_a_sampler_that_cannot_run_gets_a_clear_message(sampler, error, message):
+    with pytest.raises(error, match=message):
+        validate(sampler)
+
+
+def test_a_hang_is_cut_off():
+    with pytest.raises(WorkFailed, match="time limit"):
+        compare.validate(lambda target, x, rng: time.sleep(600), kernel=True, time_limit=2)
+
+
+def test_gradient_check():
+    def density(x):
+        return -np.cosh(x).sum()
+
+    assert compare.check_gradient(density, lambda x: -np.sinh(x), [[0.3, -2.0]])
+    assert "x[2]" in compare.check_gradient(density, lambda x: -np.sinh(x) * [1, 1.01], [[0.3, -2.0]]).reason
+
+
+def test_integrator_check():
+    def euler(target, x, p, step):
+        return x + step * p, p + step * target.log_prob_and_grad(x)[1]
+
+    assert compare.check_integrator(hamiltonian.leapfrog)
+    assert all(word in compare.check_integrator(euler).reason for word in ("reversible", "volume", "step^1"))
+    assert "full step" in compare.check_integrator(partial(hamiltonian.leapfrog, bug="half drift")).hint
+
+
+@pytest.mark.parametrize("problem", ["jla-binned", "radon-partial"])
+def test_calibration(problem, cli, tmp_path):
+    status, printed = cli("calibrate", problem, "--out", tmp_path)
+    assert status == 0, printed
+    assert (tmp_path / "figures" / "calibration.png").exists()
+
+
+def test_calibration_catches_a_sampler_that_ignores_the_data():
+    def prior(target, *, warmup, draws, rng):
+        return rng.logistic(size=(draws, 2))
+
+    result = compare.calibrate("jla-binned", prior, simulations=50)
+    assert (result.verdict, "log density" in result.reason) == ("disagree", True)
+
+
+def test_few_simulations_are_inconclusive():
+    assert judge_ranks(np.random.default_rng(1).integers(100, size=(30, 1)), ["x"]).verdict == "inconclusive"

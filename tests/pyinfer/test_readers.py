@@ -1,0 +1,224 @@
+import contextlib
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pyinfer import InputError
+from pyinfer.likelihood import SupernovaModel
+from pyinfer.readers.covariance import read_covariance
+from pyinfer.readers.radon import read_homes
+from pyinfer.readers.supernovae import JLA_BINNED, JLA_LIGHT_CURVES, jla_binned, read_light_curves, read_moduli
+
+Z, MU, ERROR = [0.02, 0.1, 0.35, 0.8], [34.7, 38.3, 41.35, 43.5], [0.15, 0.12, 0.1, 0.2]
+MATRIX = np.diag(np.square(ERROR)) + 0.001
+ROWS = [["z", "mu", "dmu"], *zip(Z, MU, ERROR, strict=True)]
+HOMES = [["county", "basement", "log_uranium", "log_radon"], ["Lac qui Parle", 1, 0.3, 1.5], ["Aitkin", 0, -0.6, 0.8]]
+HOMES += [["Aitkin", 1, -0.6, 1.1], ["Crow Wing", 1, -0.4, 0.25]]
+
+
+@pytest.fixture(scope="module")
+def write(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+
+    def save(content, name="table.txt"):
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return folder / name
+
+    return save
+
+
+@st.composite
+def as_saved(draw, rows, separators=",;\t| "):
+    """The rows as some person or program might save them."""
+    separator = draw(st.sampled_from(separators))
+    comma = separator != "," and draw(st.booleans())
+    case, quoted = draw(st.sampled_from([str, str.upper, str.title])), draw(st.booleans())
+    number = draw(st.sampled_from([repr, "{:.12e}".format]))
+
+    def cell(value):
+        text = case(value) if isinstance(value, str) else number(value).replace(".", "," if comma else ".")
+        return f'"{text}"' if quoted or (separator == " " and " " in text) else text
+
+    lines = [separator.join(map(cell, row)) for row in rows]
+    if draw(st.booleans()):
+        lines.insert(draw(st.integers(0, len(lines))), draw(st.sampled_from(["", separator * 2, "# a remark"])))
+    title = draw(st.sampled_from([[], ["Survey results"], ["Table 2: data of 2014", ""]]))
+    newline = draw(st.sampled_from(["\n", "\r\n", "\r"]))
+    return (newline.join(title + lines) + newline).encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])))
+
+
+@settings(max_examples=200)
+@given(as_saved(ROWS))
+def test_any_ordinary_form_of_a_table_reads_the_same(write, content):
+    data = read_moduli(write(content))
+    assert np.allclose([data.z, data.magnitude, data.cholesky], [Z, MU, ERROR], rtol=1e-11)
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from([MATRIX.tolist(), MATRIX.reshape(-1, 1).tolist(), [[4], *MATRIX.reshape(-1, 1).tolist()]]).flatmap(
+        as_saved
+    )
+)
+def test_any_ordinary_form_of_a_matrix_reads_the_same(write, content):
+    assert read_covariance(write(content), 4) == pytest.approx(MATRIX, rel=1e-11)
+
+
+@given(as_saved(HOMES))
+def test_any_ordinary_form_of_the_homes_reads_the_same(write, content):
+    homes = read_homes(write(content))
+    assert (homes.county.tolist(), homes.log_radon.tolist()) == ([2, 0, 0, 1], [1.5, 0.8, 1.1, 0.25])
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_cell_is_refused_and_never_misread(write, data):
+    row, column = data.draw(st.integers(1, 4)), data.draw(st.integers(0, 2))
+    rows = [list(cells) for cells in ROWS]
+    rows[row][column] = data.draw(st.sampled_from(["", "NaN", "n/a", "#N/A", "1.2.3", "?", "inf"]))
+    with pytest.raises(InputError, match=r"table\.txt"):
+        read_moduli(write(data.draw(as_saved(rows))))
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_damaged_bytes_never_give_a_traceback(write, data):
+    rows, read = data.draw(
+        st.sampled_from(
+            [
+                (ROWS, read_moduli),
+                (ROWS, read_light_curves),
+                (HOMES, read_homes),
+                (MATRIX.tolist(), lambda p: read_covariance(p, 4)),
+            ]
+        )
+    )
+    content = data.draw(as_saved(rows))
+    start = data.draw(st.integers(0, len(content)))
+    damaged = content[:start] + data.draw(st.binary(max_size=4)) + content[start + data.draw(st.integers(0, 200)) :]
+    name = data.draw(st.sampled_from(["table.txt"] * 5 + ["table.xlsx", "table.npz"]))
+    with contextlib.suppress(InputError):
+        assert read(write(damaged, name)) is not None
+
+
+def test_workbooks_and_pandas_files(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["My supernovae"], [], *ROWS]:
+        book.active.append(row)
+    book.save(tmp_path / "table.xlsx")
+    pd.DataFrame(ROWS[1:], columns=["Redshift", "mu (mag)", "mu_err"]).to_csv(tmp_path / "table.csv")
+    pd.DataFrame(MATRIX).to_csv(tmp_path / "cov.csv")
+    np.save(tmp_path / "cov.npy", MATRIX)
+    for table, cov in ("table.xlsx", "cov.csv"), ("table.csv", "cov.npy"):
+        data = read_moduli(tmp_path / table, tmp_path / cov)
+        assert data.magnitude.tolist() == MU
+        assert data.cholesky @ data.cholesky.T == pytest.approx(MATRIX)
+
+
+def matrix_text(matrix, first="4"):
+    return "\n".join([first, *map(str, np.ravel(matrix))])
+
+
+@pytest.mark.parametrize("first", ["4", "COV", "4 4", ""])
+def test_what_may_stand_above_a_matrix(write, first):
+    assert read_covariance(write(matrix_text(MATRIX, first)), 4) == pytest.approx(MATRIX)
+
+
+def test_cosmomc_tables_add_their_errors_to_the_matrix(write):
+    lines = ["#name zcmb zhel dz mb dmb x1 dx1 color dcolor biascor"]
+    lines += [f"sn{z} {z} {z + 0.001} 0 {mu - 19} {error} 0 0 0 0" for z, mu, error in ROWS[1:]]
+    data = read_moduli(write("\n".join(lines)), write(matrix_text(MATRIX), "cov.txt"))
+    assert data.cholesky @ data.cholesky.T == pytest.approx(MATRIX + np.diag(np.square(ERROR)))
+    assert data.z_helio == pytest.approx(data.z + 0.001)
+    assert SupernovaModel(data).target.names == ["omega_m", "magnitude_offset"]
+
+
+def test_pantheon_layout(write):
+    lines = ["CID zHD zCMB zHEL m_b_corr m_b_corr_err_DIAG MU_SH0ES c x1 mB"]
+    lines += [f"2011fe {z} 9 {z} {mu - 19} 0.9 {mu} 0.1 -0.5 9" for z, mu in zip([0.005, *Z[1:]], MU, strict=True)]
+    lopsided = MATRIX + 3e-8 * np.tri(4)
+    data = read_moduli(write("\n".join(lines)), write(matrix_text(lopsided), "cov.txt"))
+    assert (data.z.tolist(), data.source["rows"], data.source["cuts"]) == (Z[1:], 3, "zHD > 0.01, of 4 rows")
+    assert data.cholesky @ data.cholesky.T == pytest.approx(MATRIX[1:, 1:], abs=1e-7)
+
+
+def test_des_layout(write, tmp_path):
+    lines = ["# zHD = redshift", "VARNAMES: CID zHD zHEL MU MUERR"] + [
+        f"SN: a {z} {z} {mu} {e}" for z, mu, e in ROWS[1:]
+    ]
+    np.savez(tmp_path / "cov.npz", nsn=[4], cov=np.linalg.inv(MATRIX)[np.triu_indices(4)])
+    data = read_moduli(write("\n".join(lines)), tmp_path / "cov.npz")
+    assert data.cholesky @ data.cholesky.T == pytest.approx(MATRIX)
+
+
+def test_the_order_of_rows_changes_nothing(write):
+    lines = JLA_BINNED[0].read_text().splitlines()[1:]
+    shuffled = read_moduli(write("\n".join(np.random.default_rng(1).permutation(lines))), bins_of_jla=True)
+    values = [SupernovaModel(data).target.log_prob([0.3, 0.2]) for data in (shuffled, jla_binned())]
+    assert values[0] == pytest.approx(values[1])
+
+
+def test_a_repeated_redshift_is_two_measurements(write):
+    twice = read_moduli(write("z mu dmu\n0.1 38.3 0.2\n0.5 42.2 0.1\n0.1 38.3 0.2\n"))
+    once = read_moduli(write(f"z mu dmu\n0.1 38.3 {0.2 / 2**0.5}\n0.5 42.2 0.1\n"))
+    assert SupernovaModel(twice).target.log_prob([0, 0]) == pytest.approx(SupernovaModel(once).target.log_prob([0, 0]))
+
+
+GOOD = "z mu\n" + "\n".join(f"{z} {mu}" for z, mu in zip(Z, MU, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("table", "matrix", "message"),
+    [
+        (GOOD.replace("0.1 ", "0 "), MATRIX, r"table.txt, row 2 \(line 3\): z \('0'\) must be above zero"),
+        (GOOD.replace(" 41.35", ""), MATRIX, r"table.txt, row 3 \(line 4\): a value is missing"),
+        (GOOD, np.eye(3), "cov.txt: size mismatch: it holds a 3 x 3 matrix, but the table has 4 rows"),
+        (GOOD, MATRIX + 0.005 * np.tri(4, k=-3), "cov.txt, row 1, column 4: the matrix is not symmetric"),
+        (GOOD, MATRIX - np.diag([0, 0, 1, 0]), "cov.txt, row 3: the matrix is not positive definite"),
+        (GOOD, np.where(np.eye(4), MATRIX, np.nan), "cov.txt, row 1, column 2: the value is missing"),
+        (GOOD, None, "--cov"),
+        (GOOD.replace("z mu", "a b"), MATRIX, "expected a redshift"),
+        ("\n".join(" ".join(map(str, row)) for row in ROWS), MATRIX / 100, "not the total covariance"),
+        (JLA_LIGHT_CURVES.read_text(), None, "row 1 .*not standardised; fit them with jla-lightcurve"),
+        ("", None, "no rows of numbers"),
+    ],
+    ids=range(11),
+)
+def test_refusals_name_the_file_row_and_cause(write, table, matrix, message):
+    cov = None if matrix is None else write(matrix_text(matrix, str(len(matrix))), "cov.txt")
+    with pytest.raises(InputError, match=message):
+        read_moduli(write(table), cov)
+
+
+def test_light_curves_need_a_header(write):
+    header, *lines = JLA_LIGHT_CURVES.read_text().splitlines()
+    with pytest.raises(InputError, match="no header.*zcmb, mb, x1, color, 3rdvar"):
+        read_light_curves(write("\n".join(lines)))
+    from_r = "\n".join(
+        [
+            ",".join(f'"{name}"' for name in header[1:].replace("3rdvar", "X3rdvar", 1).split()),
+            *(",".join(line.split()) for line in lines),
+        ]
+    )
+    assert np.array_equal(read_light_curves(write(from_r)).host_mass, read_light_curves().host_mass)
+
+
+def test_the_floor_outranks_the_surveys_own_basement_column(write):
+    homes = read_homes(write("county,floor,basement,Uppm,log_radon\nA,0,N,2.0,1.1\nb ,1,Y,1.0,0.5\nB,0,Y,1.0,0.7"))
+    assert (homes.basement.tolist(), homes.county.tolist()) == ([1, 0, 1], [0, 1, 1])
+    assert homes.log_uranium[0] == np.log(2)
+
+
+def test_a_pickled_matrix_is_not_loaded(tmp_path):
+    np.save(tmp_path / "cov.npy", np.array([{}], dtype=object))
+    with pytest.raises(InputError, match="cannot be read"):
+        read_covariance(tmp_path / "cov.npy", 1)
+
+
+def test_too_large_a_matrix_is_refused_before_it_is_read(tmp_path):
+    with pytest.raises(InputError, match="above the limit"):
+        read_covariance(tmp_path / "never opened", 50_000)
