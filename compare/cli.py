@@ -1,5 +1,6 @@
 """The `pyinfer` command: options, exit status and Ctrl-C. The work is in `compare.commands`."""
 
+import gc
 import os
 import shutil
 import signal
@@ -198,6 +199,7 @@ def main(arguments: list[str] | None = None) -> None:
         os.environ.setdefault(variable, "1")  # chains take the cores
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    gc.set_threshold(200_000)  # the scientific imports make millions of objects, and no garbage
     tempfile.tempdir = scratch = tempfile.mkdtemp(prefix="pyinfer-")
 
     def clean_up() -> None:
@@ -214,4 +216,5 @@ def main(arguments: list[str] | None = None) -> None:
         status = invoke(sys.argv[1:] if arguments is None else arguments)
     finally:
         clean_up()
+    gc.freeze()  # which spares the interpreter a last pass over them all
     sys.exit(status)

@@ -70,11 +70,13 @@ class Run:
         index = {"chain": np.arange(self.draws.shape[0]), "draw": np.arange(self.draws.shape[1])}
         variables, coordinates = {}, dict(index)
         for parameter, block in blocks(self.parameters, self.draws):
-            axes = [f"{parameter.name}_dim_{i}" for i in range(len(parameter.shape))]
+            # netCDF allows no slash in a name, and ArviZ keeps two names for its axes.
+            key = parameter.name.replace("/", "\N{DIVISION SLASH}") + "_" * (parameter.name in index)
+            axes = [f"{key}_dim_{i}" for i in range(len(parameter.shape))]
             for axis, size in zip(axes, parameter.shape, strict=True):
                 coordinates[axis] = np.array(parameter.labels or range(1, size + 1))
-            attributes = {"units": parameter.unit, "derived": int(parameter.derived)}
-            variables[parameter.name] = ((*index, *axes), block, attributes)
+            attributes = {"pyinfer_name": parameter.name, "units": parameter.unit, "derived": int(parameter.derived)}
+            variables[key] = ((*index, *axes), block, attributes)
         about = {"sampler": self.sampler, "pyinfer_identity": self.identity, "walkers": int(self.walkers)}
         groups = {"posterior": xr.Dataset(variables, coordinates, about)}
         if self.stats:

@@ -43,6 +43,7 @@ MUTANTS = {
     "Edge momenta stale between doublings": Mutant("B", trees.sampler, trees.STALE_EDGES, False, True),
     "U-turns between adjacent subtrees missed": Mutant("E", trees.sampler, trees.MISSED_U_TURNS),
     "Tree weights added only on acceptance": Mutant("B", trees.kernel, trees.WEIGHT_ON_ACCEPTANCE, True),
+    "The same, but only between doublings": Mutant("B", trees.sampler, trees.TOP_WEIGHT_ON_ACCEPTANCE, False, True),
     "Integration restarts from the proposal, not the edge": Mutant("B", trees.kernel, trees.RESTARTS, True),
     "Uniform choice across doublings": Mutant("E", trees.sampler, trees.UNIFORM_CHOICE),
     "Averaged step size never adopted": Mutant("E", trees.sampler, trees.LAST_STEP_KEPT),

@@ -11,7 +11,7 @@ from pyinfer.parameters import Array
 from pyinfer.target import Evaluator
 
 SELF_COMPARISON, WRONG_EDGE, STALE_EDGES, MISSED_U_TURNS, WEIGHT_ON_ACCEPTANCE = range(1, 6)
-RESTARTS, UNIFORM_CHOICE, LAST_STEP_KEPT, NO_METRIC = range(6, 10)
+RESTARTS, UNIFORM_CHOICE, LAST_STEP_KEPT, NO_METRIC, TOP_WEIGHT_ON_ACCEPTANCE = range(6, 11)
 MAX_DEPTH = 9
 
 
@@ -70,16 +70,17 @@ def _transition(density: Density, x: Array, step: float, scale: Array, rng: Gene
             if not error < 1000:
                 return x, acceptance / leaves
             acceptance += math.exp(-max(error, 0.0))
-            new_weight += math.exp(-error)
-            if rng.random() * new_weight < math.exp(-error):
-                candidate = position.copy()
+            leaf_weight = math.exp(-error)
+            is_taken = rng.random() * (new_weight + leaf_weight) < leaf_weight
+            candidate = position.copy() if is_taken else candidate
+            new_weight += leaf_weight if is_taken or bug != WEIGHT_ON_ACCEPTANCE else 0.0
             momenta[leaf], sums[leaf + 1] = momentum, sums[leaf] + momentum
             if _subtree_turns(momenta, sums, leaf + 1, inner, bug):
                 return x, acceptance / leaves
         rival = new_weight if bug == SELF_COMPARISON else weight + new_weight if bug == UNIFORM_CHOICE else weight
         is_taken = rng.random() * rival < new_weight
         x = candidate if is_taken else x
-        weight += new_weight if is_taken or bug != WEIGHT_ON_ACCEPTANCE else 0.0
+        weight += new_weight if is_taken or bug not in (WEIGHT_ON_ACCEPTANCE, TOP_WEIGHT_ON_ACCEPTANCE) else 0.0
         old = (edges[1 - side, 1], first_momentum if bug == STALE_EDGES else inner, total)
         if _halves_turn(old, (momenta[0], momenta[-1], sums[-1]), bug):
             break

@@ -74,7 +74,15 @@ def from_arviz(data: Any, where: object) -> Run:
         index = variable[variable.dims[2]].values if variable.ndim == 3 else np.empty(0)
         labels = tuple(map(str, index)) if index.dtype.kind in "USOT" else ()
         unit, derived = str(variable.attrs.get("units", "")), bool(variable.attrs.get("derived"))
-        parameters.append(Parameter(str(name), variable.shape[2:], labels=labels, unit=unit, derived=derived))
+        parameters.append(
+            Parameter(
+                str(variable.attrs.get("pyinfer_name", name)),
+                variable.shape[2:],
+                labels=labels,
+                unit=unit,
+                derived=derived,
+            )
+        )
         columns.append(arrays.numeric(variable.values, where).reshape(*variable.shape[:2], parameters[-1].size))
     draws = np.concatenate(columns, axis=-1)
     if 0 in draws.shape:

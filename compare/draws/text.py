@@ -29,13 +29,22 @@ def read(path: Path, names: Sequence[str] | None) -> Run:
         return _stan(path, start.decode(errors="replace"))
     table = read_table(path, lambda keys: bool(set(keys) & (CHAIN | WALKER | WEIGHT)) and len(keys) > 1)
     header = table.header or _getdist_names(path, table.width)
-    values = np.column_stack([_column(table, i, header) for i in range(max(table.width, len(table.header)))])
-    return from_columns(header or arrays.column_names(names, values.shape[1], path), values, path)
+    header = header or arrays.column_names(names, table.width, path)
+    kept = [i for i, name in enumerate(header) if column_key(name) in CHAIN | WALKER or not _is_remark(table, i)]
+    if not kept:
+        raise InputError(f"{path}: no column holds numbers")
+    return from_columns([header[i] for i in kept], np.column_stack([_column(table, i, header) for i in kept]), path)
+
+
+def _is_remark(table: Table, index: int) -> bool:
+    """A column of words, with no digit anywhere."""
+    cells = [row.cells[index] for row in table.rows if index < len(row.cells) and row.cells[index]]
+    return bool(cells) and not any(re.search(r"\d", cell) or _NON_FINITE.fullmatch(cell) for cell in cells)
 
 
 def _column(table: Table, index: int, header: list[str]) -> Array:
     cells = [row.cells[index] if index < len(row.cells) else "" for row in table.rows]
-    if header and column_key(header[index]) in CHAIN | WALKER:
+    if column_key(header[index]) in CHAIN | WALKER:
         return np.unique(table.texts(index), return_inverse=True)[1]
     values = to_numbers(cells)
     # A NaN or inf that the sampler wrote is evidence about the sampler; any other text is damage to the file.

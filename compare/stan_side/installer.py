@@ -1,4 +1,4 @@
-"""Installs conda-forge's CmdStan with its compiler: `python installer.py VERSION PREFIX DOWNLOADS`."""
+"""Installs a conda-forge package with all that it needs: `python installer.py SPEC PREFIX DOWNLOADS`."""
 
 import asyncio
 import os
@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 
-async def install(version: str, prefix: str, downloads: str) -> None:
+async def install(spec: str, prefix: str, downloads: str) -> None:
     import rattler
 
     gateway = rattler.Gateway(cache_dir=Path(downloads) / "index")
     system = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], [f"cmdstan={version}"], gateway=gateway, virtual_packages=system)
+    records = await rattler.solve(["conda-forge"], [spec], gateway=gateway, virtual_packages=system)
     await rattler.install(records, prefix, cache_dir=Path(downloads) / "packages", show_progress=False)
 
 

@@ -106,7 +106,7 @@ def _install() -> CmdStan:
             shutil.rmtree(prefix, ignore_errors=True)
             installer = Path(__file__).with_name("installer.py")
             with TemporaryDirectory(dir=prefix.parent) as downloads:
-                command = [sys.executable, "-P", str(installer), VERSION, str(prefix), downloads]
+                command = [sys.executable, "-P", str(installer), f"cmdstan={VERSION}", str(prefix), downloads]
                 done = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if done.returncode:
                 cause = (done.stderr.strip().splitlines() or ["no message"])[-1]

@@ -22,13 +22,14 @@ from compare.user_code import UserCode
 from compare.validation.features import MARGINS, block_means, labels
 from compare.validation.targets import ExactTarget, exact_target
 from compare.workers import WorkFailed
-from pyinfer.diagnostics import MAX_RHAT, MIN_ESS, arviz, find_faults, mcse_of_mean
+from pyinfer.diagnostics import MAX_RHAT, arviz, find_faults, mcse_of_mean
 from pyinfer.driver import SAMPLERS, chain_generators, sample
 from pyinfer.parameters import Array
 from pyinfer.run import Run
 
-PATHS = 300
-WARMUP = 500
+PATHS, CHAINS = 300, 8
+LEAST_CHAIN_ESS = 100
+WARMUP = 400
 LEAST_DRAWS = 250
 MAX_VALUES = 40_000_000
 Subject = str | UserCode | Callable[..., Any]
@@ -74,9 +75,9 @@ def _attempt(
         points = _exact_start_paths(load(subject), evaluator, paths, max(4, transitions // paths), seed)
         trial = Trial(evaluator.evaluations, points[:, 1:, 0].size)
     else:
-        draws = max(LEAST_DRAWS, transitions // 4)
+        draws = max(LEAST_DRAWS, transitions // CHAINS)
         points, evaluations = _chains(subject, evaluator, draws, seed)
-        trial = Trial(evaluations, 4 * draws, setup_evaluations=evaluations * WARMUP // (WARMUP + draws))
+        trial = Trial(evaluations, CHAINS * draws, setup_evaluations=evaluations * WARMUP // (WARMUP + draws))
 
     z = target.scores(points)
     if not np.isfinite(points).all() or np.isnan(z).any():
@@ -93,10 +94,12 @@ def _attempt(
 
 def _chains(subject: Subject, evaluator: TimedEvaluator, draws: int, seed: int) -> tuple[Array, int]:
     if isinstance(subject, str) and subject in SAMPLERS:
-        run = sample(evaluator.target, subject, draws=draws, seed=seed, cores=1, progress=False, check=False)
+        run = sample(
+            evaluator.target, subject, chains=CHAINS, draws=draws, seed=seed, cores=1, progress=False, check=False
+        )
         return run.draws, run.evaluations or 0
     sampler = as_sampler(load(subject))
-    chains = [run_chain(sampler, evaluator, WARMUP, draws, rng) for rng in chain_generators(seed, 4)]
+    chains = [run_chain(sampler, evaluator, WARMUP, draws, rng) for rng in chain_generators(seed, CHAINS)]
     return stack_chains(chains), evaluator.evaluations
 
 
@@ -169,14 +172,21 @@ def _judge_chains(trial: Trial, z: Array, target: ExactTarget) -> None:
     if faults or z.shape[1] < 20:
         trial.stuck, trial.is_frozen = (faults or ["it stored almost no draws"])[0], trial.repeat_share == 1
         return
-    blocks = np.array([block_means(chain, 1000) for chain in z]).transpose(2, 0, 1)
+    # (feature, chain, block). Each chain tunes itself, so each can be wrong in its own way: judge the mixing within
+    # chains, and take the larger of the errors from within them and from between them.
+    blocks = np.array([block_means(chain, 250) for chain in z]).transpose(2, 0, 1)
     with np.errstate(all="ignore"):
-        errors = np.nan_to_num(mcse_of_mean(blocks))
-        thinned = z[:, :: max(1, z.shape[1] // 2000)].transpose(2, 0, 1)
-        rhat = float(np.max(arviz().rhat(np.concatenate([thinned, np.abs(thinned)]), method="split")))
-    # Errors are measured about the chains' own means, so a collapsed sampler's would look tiny.
-    trial.ess = _least_ess(errors, target.dim) * min(1.0, trial.mean_square) ** 2
-    if rhat < MAX_RHAT and trial.ess * max(1.0, trial.mean_square) ** 2 >= MIN_ESS:
+        deviations = blocks - blocks.mean(axis=-1, keepdims=True)
+        within, between = mcse_of_mean(deviations), blocks.mean(axis=-1).std(axis=-1, ddof=1) / np.sqrt(len(z))
+        thinned = z[:, :: max(1, z.shape[1] // 1000)].transpose(2, 0, 1)
+        moments = np.concatenate([thinned, np.abs(thinned)])
+        rhat = float(np.max(arviz().rhat(moments, method="split")))
+        rhat_within = float(np.max(arviz().rhat(moments - moments.mean(axis=-1, keepdims=True), method="split")))
+        sizes = np.concatenate([z.var(axis=1), (z * z).var(axis=1)], axis=1).mean(axis=0)
+        ess_within = float(np.min(sizes / within[: sizes.size] ** 2))
+    errors = np.fmax(within, between)
+    trial.ess = min(_least_ess(errors, target.dim), ess_within)
+    if rhat_within < MAX_RHAT and ess_within >= LEAST_CHAIN_ESS * len(z):
         trial.differences = _differences(target.dim, blocks.mean(axis=(1, 2)), errors)
-    else:
+    if trial.differences is None or not rhat < MAX_RHAT:
         trial.stuck = f"it mixes too slowly: R-hat {rhat:.3f}, ESS {trial.ess:,.0f}"

@@ -4,8 +4,9 @@
     driver:  x = offset + width * (u + skew * side(u)^2)
 
 That straightens a curved ridge, opens a funnel, and draws in the exponential tail of a log scale. The Jacobian
-is triangular. `shift` and `spread` are linear in u, root and u / root, with root = sqrt(SOFTNESS + u^2): much
-like a cubic near zero, but linear far out, where a fit has seen nothing. `side` is a softened max(0, u), or
+is triangular. `shift` and `spread` are linear in u, root, u / root and 1 / root, with root = sqrt(SOFTNESS + u^2):
+much like a polynomial near zero, but at most linear far out, where a fit has seen nothing.
+`side` is a softened max(0, u), or
 max(0, -u) if the skew is negative.
 """
 
@@ -16,13 +17,19 @@ from pyinfer.engine.vectors import copy
 from pyinfer.parameters import Array
 
 SOFTNESS = 3.0
-# Rows of a bend, which has a column for each coordinate. SHIFT and SPREAD each begin three rows.
-OFFSET, WIDTH, SKEW, SHIFT, SPREAD, BEND_ROWS = 0, 1, 2, 3, 6, 9
+# Rows of a bend, which has a column for each coordinate. SHIFT and SPREAD each begin four rows.
+OFFSET, WIDTH, SKEW, SHIFT, SPREAD, BEND_ROWS = 0, 1, 2, 3, 7, 11
 
 
 @inline
-def _mix(bend: Array, row: int, i: int, first: float, second: float, third: float) -> float:
-    return first * bend[row, i] + second * bend[row + 1, i] + third * bend[row + 2, i]
+def _features(u: float) -> tuple[float, float, float, float]:
+    inverse = 1.0 / math.sqrt(SOFTNESS + u * u)
+    return u, (SOFTNESS + u * u) * inverse, u * inverse, inverse
+
+
+@inline
+def _mix(bend: Array, row: int, i: int, by: tuple[float, float, float, float]) -> float:
+    return by[0] * bend[row, i] + by[1] * bend[row + 1, i] + by[2] * bend[row + 2, i] + by[3] * bend[row + 3, i]
 
 
 @inline
@@ -61,14 +68,13 @@ def apply_bend(bend: Array, driver: int, x: Array, before: Array, widths: Array)
     """Bend `x` in place, leaving its input and the widths for `pull_through_bend`. Returns the log Jacobian."""
     copy(before, x)
     u = x[driver]
-    root = math.sqrt(SOFTNESS + u * u)
-    ratio, log_jacobian = u / root, 0.0
+    features, log_jacobian = _features(u), 0.0
     for i in range(x.size):
-        spread = _mix(bend, SPREAD, i, u, root, ratio)
+        spread = _mix(bend, SPREAD, i, features)
         log_jacobian += spread
         widths[i] = bend[WIDTH, i] * _exp(spread)
     for i in range(x.size):
-        x[i] = bend[OFFSET, i] + _mix(bend, SHIFT, i, u, root, ratio) + widths[i] * before[i]
+        x[i] = bend[OFFSET, i] + _mix(bend, SHIFT, i, features) + widths[i] * before[i]
     skewed, slope, _ = _skewed(u, bend[SKEW, driver])
     x[driver] = bend[OFFSET, driver] + widths[driver] * skewed
     return log_jacobian + math.log(slope)
@@ -78,12 +84,12 @@ def apply_bend(bend: Array, driver: int, x: Array, before: Array, widths: Array)
 def pull_through_bend(bend: Array, driver: int, gradient: Array, before: Array, widths: Array) -> None:
     """From the gradient by the bend's output to that by its input, log Jacobian included."""
     u = before[driver]
-    root = math.sqrt(SOFTNESS + u * u)
-    ratio, curvature = u / root, SOFTNESS / root**3
+    _, _, ratio, inverse = _features(u)
+    slopes = 1.0, ratio, SOFTNESS * inverse**3, -u * inverse**3
     through_others = 0.0
     for i in range(gradient.size):
-        through_others += gradient[i] * _mix(bend, SHIFT, i, 1.0, ratio, curvature)
-        through_others += (gradient[i] * widths[i] * before[i] + 1.0) * _mix(bend, SPREAD, i, 1.0, ratio, curvature)
+        through_others += gradient[i] * _mix(bend, SHIFT, i, slopes)
+        through_others += (gradient[i] * widths[i] * before[i] + 1.0) * _mix(bend, SPREAD, i, slopes)
     for i in range(gradient.size):
         gradient[i] *= widths[i]
     _, slope, second = _skewed(u, bend[SKEW, driver])
@@ -93,9 +99,8 @@ def pull_through_bend(bend: Array, driver: int, gradient: Array, before: Array, 
 @inner
 def undo_bend(bend: Array, driver: int, x: Array) -> None:
     u = unskewed((x[driver] - bend[OFFSET, driver]) / bend[WIDTH, driver], bend[SKEW, driver])
-    root = math.sqrt(SOFTNESS + u * u)
-    ratio = u / root
+    features = _features(u)
     for i in range(x.size):
-        width = bend[WIDTH, i] * _exp(_mix(bend, SPREAD, i, u, root, ratio))
-        x[i] = (x[i] - bend[OFFSET, i] - _mix(bend, SHIFT, i, u, root, ratio)) / width
+        width = bend[WIDTH, i] * _exp(_mix(bend, SPREAD, i, features))
+        x[i] = (x[i] - bend[OFFSET, i] - _mix(bend, SHIFT, i, features)) / width
     x[driver] = u

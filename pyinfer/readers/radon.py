@@ -1,5 +1,7 @@
 """Radon measurements, one home a row."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,9 +66,10 @@ def _flags(table: Table, column: int) -> Array:
 
 
 def _counties(cells: list[str]) -> tuple[Array, tuple[str, ...]]:
-    """Names that differ only in case or spacing are one county; so are 1 and 1.0."""
+    """Names that differ only in case, spacing or full stops (St. Louis) are one county; so are 1 and 1.0."""
     names = [" ".join(cell.split()) for cell in cells]
     numbers = to_numbers(names)
-    keys = np.array([name.casefold() for name in names]) if np.isnan(numbers).any() else numbers
+    spellings = [re.sub(r"(?<=[^\W\d])\.", "", unicodedata.normalize("NFKC", name).casefold()) for name in names]
+    keys = np.array(spellings) if np.isnan(numbers).any() else numbers
     _, first, index = np.unique(keys, return_index=True, return_inverse=True)
     return index, tuple(names[i] for i in first)

@@ -10,7 +10,7 @@ from pyinfer.engine.frame import MAX_BENDS, Frame, diagonal_frame, whitened
 from pyinfer.parameters import Array
 from pyinfer.tuning.metric import misfit
 
-MAX_SKEW = 2.0
+MAX_SKEW, LONG_TAIL = 2.0, 0.25
 CANDIDATES = 3
 WORTHWHILE = 0.93  # a bend must leave less than this share of the burden
 # A term is kept only in so far as it explains more than this many times what noise would.
@@ -66,20 +66,29 @@ def fit_bend(x: Array, gradients: Array, driver: int) -> Array | None:
         return None
     alone = np.zeros((BEND_ROWS, 1))
     alone[[OFFSET, WIDTH, SKEW], 0] = own
-    features = _features(_straightened(alone, 0, x[:, driver, None], x[:, driver, None])[0][:, 0])
+    u = _straightened(alone, 0, x[:, driver, None], x[:, driver, None])[0][:, 0]
+    root = np.sqrt(SOFTNESS + u * u)
+    features = np.column_stack([np.ones_like(u), u, root, u / root, 1 / root])
 
-    # Orthonormal features, in order, so that constant, linear and curved parts can be judged apart.
-    basis, triangle = np.linalg.qr(features)
-    if np.abs(triangle.diagonal()).min() < 1e-3:
+    # A long tail is mostly the logarithm of a scale on its way to zero, where the others' means level off.
+    levelling = np.eye(5)[:, [0, 2, 3, 4]]
+    levelling[1, 1] = -np.sign(own[2])
+    open_ended = np.eye(5)[:, :4]
+    of_shift = levelling if abs(own[2]) > LONG_TAIL else open_ended
+    # Orthonormal features, in order, so that the first part of a curve and the rest can be judged apart.
+    (shift_basis, shift_triangle), (basis, triangle) = (
+        np.linalg.qr(features @ used) for used in (of_shift, open_ended)
+    )
+    if min(np.abs(triangle.diagonal()).min(), np.abs(shift_triangle.diagonal()).min()) < 1e-3:
         return None
-    shift = _shift(basis, x, gradients, None)
-    spread = _spread(basis, x - basis @ shift, gradients)
+    shift = _shift(shift_basis, x, gradients, None)
+    spread = _spread(basis, x - shift_basis @ shift, gradients)
     if spread[1:].any():
-        shift = _shift(basis, x, gradients, np.exp(basis @ spread))
-        spread = _spread(basis, x - basis @ shift, gradients)
+        shift = _shift(shift_basis, x, gradients, np.exp(basis @ spread))
+        spread = _spread(basis, x - shift_basis @ shift, gradients)
 
-    shift, spread = np.linalg.solve(triangle, np.stack([shift, spread]))
-    bend[OFFSET], bend[SHIFT:SPREAD], bend[WIDTH], bend[SPREAD:] = (shift[0], shift[1:], np.exp(spread[0]), spread[1:])
+    shift, spread = of_shift @ np.linalg.solve(shift_triangle, shift), open_ended @ np.linalg.solve(triangle, spread)
+    bend[OFFSET], bend[SHIFT:SPREAD], bend[WIDTH], bend[SPREAD:] = shift[0], shift[1:], np.exp(spread[0]), spread[1:]
     bend[:, driver] = alone[:, 0]
     return bend if np.isfinite(bend).all() and bend[WIDTH].all() else None
 
@@ -100,11 +109,6 @@ def _fit_skew(values: Array) -> tuple[float, float, float] | None:
     shape = scores + skew * side**2
     width = (shape - shape.mean()) @ ordered / (shape.var() * values.size)
     return (ordered.mean() - width * shape.mean(), width, skew) if width > 0 else None
-
-
-def _features(u: Array) -> Array:
-    root = np.sqrt(SOFTNESS + u * u)
-    return np.column_stack([np.ones_like(u), u, root, u / root])
 
 
 def _shift(basis: Array, x: Array, gradients: Array, widths: Array | None) -> Array:

@@ -31,7 +31,7 @@ def test_two_hundred_draws_are_inconclusive_and_the_advice_settles_it():
     ("wrong", "words"),
     [
         (A * 1.07, "are rejections stored"),
-        (A + np.array([0, 0.1, 0]), "of x[2] is 0.1"),
+        (A + np.array([0, 0.1, 0]), "sd too high"),
         (A @ np.linalg.cholesky([[1, 0.2, 0], [0.2, 1, 0], [0, 0, 1]]).T, "correlation of x[1] and x[2]"),
         (np.random.default_rng(1).uniform(-(3**0.5), 3**0.5, A.shape), "quantile"),
         (np.concatenate([A[:3], np.ones((1, 4000, 3)) / 2]), "chain 4 is frozen"),

@@ -164,7 +164,7 @@ def test_a_damaged_or_newer_bundle_is_refused_by_name(cli, earlier, change, word
     assert (status, words in printed) == (2, True), printed
 
 
-@pytest.mark.parametrize("limit", [20_000, 330_000])
+@pytest.mark.parametrize("limit", [20_000, 200_000])
 def test_a_full_disk_leaves_the_earlier_bundle_whole(earlier, limit):
     before = snapshot(earlier)
     process = start(
