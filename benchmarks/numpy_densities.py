@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit
-from benchmarks.side_by_side import compare_rows
 
+from benchmarks.side_by_side import compare_rows
 from compare.problems import Problem, load_problem
 from pyinfer.parameters import Array
 from pyinfer.target import Target

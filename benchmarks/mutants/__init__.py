@@ -31,19 +31,23 @@ MUTANTS = {
     "Sign lost on the log-uniform threshold": Mutant("B", metropolis.walk, "sign", True),
     "New weight compared with itself": Mutant("B", trees.kernel, trees.SELF_COMPARISON, True),
     "A move to a NaN density is accepted": Mutant("H", metropolis.walk, "accepts nan", True),
-    "NaN energy error counts as acceptance in tuning": Mutant("H", hamiltonian.sampler, "nan tunes up"),
+    "NaN energy error counts as acceptance in tuning": Mutant("H", hamiltonian.sampler, hamiltonian.NAN_TUNES_UP),
     "Snooker move wrongly scaled": Mutant("B", metropolis.snooker, "half power", True),
-    "Dense momentum drawn with the wrong Cholesky triangle": Mutant("B", hamiltonian.sampler, "triangle"),
-    "First kinetic energy computed from the position": Mutant("B", hamiltonian.kernel, "kinetic of position", True),
-    "Leapfrog moves the position by half a step": Mutant("E", hamiltonian.kernel, "half drift", True),
-    "Position overwritten before the accept step": Mutant("B", hamiltonian.kernel, "overwrites", True),
+    "Dense momentum drawn with the wrong Cholesky triangle": Mutant(
+        "B", hamiltonian.sampler, hamiltonian.WRONG_TRIANGLE
+    ),
+    "First kinetic energy computed from the position": Mutant(
+        "B", hamiltonian.kernel, hamiltonian.KINETIC_OF_POSITION, True
+    ),
+    "Leapfrog moves the position by half a step": Mutant("E", hamiltonian.sampler, hamiltonian.HALF_DRIFT),
+    "Position overwritten before the accept step": Mutant("B", hamiltonian.kernel, hamiltonian.OVERWRITES, True),
     "Wrong subtree edge and momentum sum in the U-turn check": Mutant(
         "B", trees.sampler, trees.WRONG_EDGE, False, True
     ),
-    "Edge momenta stale between doublings": Mutant("B", trees.sampler, trees.STALE_EDGES, False, True),
+    "Edge momenta stale between doublings": Mutant("B", trees.deep_sampler, trees.STALE_EDGES, False, True),
     "U-turns between adjacent subtrees missed": Mutant("E", trees.sampler, trees.MISSED_U_TURNS),
     "Tree weights added only on acceptance": Mutant("B", trees.kernel, trees.WEIGHT_ON_ACCEPTANCE, True),
-    "The same, but only between doublings": Mutant("B", trees.sampler, trees.TOP_WEIGHT_ON_ACCEPTANCE, False, True),
+    "The same, but only between doublings": Mutant("B", trees.sampler, trees.TOP_WEIGHT_ON_ACCEPTANCE),
     "Integration restarts from the proposal, not the edge": Mutant("B", trees.kernel, trees.RESTARTS, True),
     "Uniform choice across doublings": Mutant("E", trees.sampler, trees.UNIFORM_CHOICE),
     "Averaged step size never adopted": Mutant("E", trees.sampler, trees.LAST_STEP_KEPT),

@@ -50,6 +50,7 @@ def _transition(density: Density, x: Array, step: float, scale: Array, rng: Gene
     initial_energy = (first_momentum**2).sum() / 2 - log_density(density, x, gradient)
     edges = np.empty((2, 3, x.size))
     edges[:, 0], edges[:, 1], edges[:, 2] = x, first_momentum, gradient
+    joints = edges[:, 1].copy()  # where each side's latest subtree began
     total, weight, acceptance, leaves = first_momentum.copy(), 1.0, 0.0, 0
     for depth in range(MAX_DEPTH):
         side = int(rng.random() < 0.5)
@@ -81,7 +82,8 @@ def _transition(density: Density, x: Array, step: float, scale: Array, rng: Gene
         is_taken = rng.random() * rival < new_weight
         x = candidate if is_taken else x
         weight += new_weight if is_taken or bug not in (WEIGHT_ON_ACCEPTANCE, TOP_WEIGHT_ON_ACCEPTANCE) else 0.0
-        old = (edges[1 - side, 1], first_momentum if bug == STALE_EDGES else inner, total)
+        old = (edges[1 - side, 1], joints[1 - side] if bug == STALE_EDGES else inner, total)
+        joints[side] = momenta[0]
         if _halves_turn(old, (momenta[0], momenta[-1], sums[-1]), bug):
             break
         total = total + sums[-1]
@@ -91,7 +93,7 @@ def _transition(density: Density, x: Array, step: float, scale: Array, rng: Gene
 @numba.njit
 def _chain(density: Density, x: Array, warmup: int, draws: int, rng: Generator, bug: int) -> Array:
     """Dual averaging (Hoffman and Gelman 2014), restarted when a diagonal metric is fitted half way."""
-    chain, scale, step = np.empty((warmup + draws, x.size)), np.ones(x.size), 0.5
+    chain, scale, step = np.empty((warmup + draws, x.size)), np.ones(x.size), 0.4
     count, shortfall, averaged = 0, 0.0, 0.0
     for i in range(warmup + draws):
         x, acceptance = _transition(density, x, step, scale, rng, bug)
@@ -111,6 +113,11 @@ def _chain(density: Density, x: Array, warmup: int, draws: int, rng: Generator, 
 
 def kernel(target: Evaluator, x: Array, rng: Generator, bug: int = 0) -> Array:
     return _transition(target.density, x, 0.7, np.ones(x.size), rng, bug)[0]
+
+
+def deep_sampler(target: Evaluator, *, warmup: int, draws: int, rng: Generator, bug: int = 0) -> Array:
+    """Untuned, so that its step stays short and its trees deep."""
+    return sampler(target, warmup=0, draws=warmup + draws, rng=rng, bug=bug)[warmup:]
 
 
 def sampler(target: Evaluator, *, warmup: int, draws: int, rng: Generator, bug: int = 0) -> Array:

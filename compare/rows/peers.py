@@ -51,7 +51,9 @@ def _stan_nuts(metric: str, target: StanTarget, draws: int, seed: int, count_gra
         fit = run(samples=draws)
         output = _Output(fit.draws(), elapsed(), fit.names, stats=sampler_stats(list(ARVIZ_NAMES), fit.sampler_stats))
     if count_gradients:
-        warmup = run(samples=1, save_warmup=True).draws("n_leapfrog__")[:, :-1].sum()
+        warmup = sampler_stats(list(ARVIZ_NAMES), run(samples=1, save_warmup=True).sampler_stats)["n_steps"][
+            :, :-1
+        ].sum()
         output.evaluations = int(warmup + output.stats["n_steps"].sum())
         output.warmup_share = warmup / output.evaluations
     return output

@@ -41,8 +41,8 @@ def _scaled(sds: list[float]) -> ExactTarget:
     return ExactTarget(shapes.scaled_normal, sd.size, sd**-2, lambda x: x / sd, lambda z: z * sd)
 
 
-def _correlated() -> ExactTarget:
-    mean, covariance = np.array([0.5, -1.0]), np.array([[1.0, 0.75], [0.75, 1.0]])
+def _correlated(correlation: float) -> ExactTarget:
+    mean, covariance = np.array([0.5, -1.0]), np.array([[1.0, correlation], [correlation, 1.0]])
     factor = np.linalg.cholesky(covariance)
     data, inverse = pack(mean, np.linalg.inv(covariance)), np.linalg.inv(factor)
     return ExactTarget(gaussian_density, 2, data, lambda x: (x - mean) @ inverse.T, lambda z: mean + z @ factor.T)
@@ -102,7 +102,10 @@ class Entry:
 
 TARGETS = {
     "unit normal": Entry(lambda: _scaled([1, 1]), is_core=True),
-    "correlated normal": Entry(_correlated, "is a Cholesky factor transposed, or the U-turn test wrong?", True),
+    "correlated normal": Entry(
+        lambda: _correlated(0.75), "is a Cholesky factor transposed, or the U-turn test wrong?", True
+    ),
+    "narrow ridge": Entry(lambda: _correlated(0.98), "trees are deep here: is the U-turn test the same both ways?"),
     "5-d normal": Entry(lambda: _scaled([1] * 5), "does a factor that depends on the dimension have the wrong power?"),
     "badly scaled normal": Entry(lambda: _scaled([0.02, 0.2, 1, 5]), "is the metric applied consistently?"),
     "50-d normal": Entry(

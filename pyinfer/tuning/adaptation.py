@@ -42,7 +42,9 @@ def refit(window: Window, fallback: Array, rank: int, least_stretch: float = 1.0
 
 def first_frame(chains: Chains) -> Frame:
     """Before any draw, a gradient's size is the only hint of a coordinate's scale."""
-    slope = np.abs(chains.row(X_GRADIENT)).max(axis=0)
+    level = chains.row(MODEL_LOG_DENSITY)[:, 0]
+    # A chain far out in an explosive region would set a scale at which the others cannot move.
+    slope = np.abs(chains.row(X_GRADIENT)[level >= level.max() - 10 * abs(level.max()) - 1e3]).max(axis=0)
     return diagonal_frame(chains.row(X)[0], 1 / np.sqrt(np.clip(slope, 1.0, 1e30)))
 
 
@@ -61,12 +63,13 @@ def approach(chains: Chains, fit: Fit, most: int) -> tuple[Frame, float]:
             _rescue_stragglers(chains, window)
         level, step = window.statistics[..., LP].sum(axis=1) / count, window.settled_step()
         near = level >= level.max() - _far_behind(chains.dim)
-        frame = fit(
-            window if near.all() else Window(*(part[near] for part in window)), frame.scale * min(1.0, 4 * step)
-        )
+        earlier_scale, window = frame.scale, window if near.all() else Window(*(part[near] for part in window))
+        frame = fit(window, earlier_scale * min(1.0, 4 * step))
         step = min(max(step, 0.2 * chains.dim**-0.25), 2.0)
         # In the typical set the log density wanders by sqrt(dim / 2), so a smaller gain is no longer a climb.
-        calm = calm + 1 if level.mean() - previous < math.sqrt(chains.dim / 2) + 1 else 0
+        # Scales that are still opening up mean that the chains have yet to move freely.
+        is_calm = level.mean() - previous < math.sqrt(chains.dim / 2) + 1 and (frame.scale < 8 * earlier_scale).all()
+        calm = calm + 1 if is_calm else 0
         previous = level.mean()
         if calm == 2:
             break

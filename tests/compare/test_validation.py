@@ -36,7 +36,7 @@ def test_features_have_mean_zero():
 @pytest.mark.parametrize("sampler", ["auto", "nuts", "hmc", "mh"])
 def test_our_samplers_are_valid(sampler):
     result = compare.assert_valid(sampler, time_limit=None)
-    assert sum(row["verdict"] == "agree" for row in result.targets.values()) >= 9
+    assert sum(row["verdict"] == "agree" for row in result.targets.values()) >= len(TARGETS) - 1
 
 
 @pytest.mark.parametrize("kernel", [metropolis.walk, metropolis.langevin, metropolis.slice_kernel, trees.kernel])
@@ -133,7 +133,7 @@ def test_integrator_check():
 
     assert compare.check_integrator(hamiltonian.leapfrog)
     assert all(word in compare.check_integrator(euler).reason for word in ("reversible", "volume", "step^1"))
-    assert "full step" in compare.check_integrator(partial(hamiltonian.leapfrog, bug="half drift")).hint
+    assert "full step" in compare.check_integrator(partial(hamiltonian.leapfrog, bug=hamiltonian.HALF_DRIFT)).hint
 
 
 @pytest.mark.parametrize("problem", ["jla-binned", "radon-partial"])
