@@ -20,6 +20,7 @@ from pyinfer.run import Run
 
 FORMAT = 1
 RESULTS, PAGE, UNFINISHED = "results.json", "report.html", "unfinished"
+_STAGED = ".*.pyinfer-partial"
 _DRAWS_FOLDER = re.compile(r"run-[0-9a-f]{12}")
 
 
@@ -36,7 +37,7 @@ def plain(value: Any) -> Any:
 
 def write_files(files: Mapping[Path, bytes]) -> None:
     """All are written in full before the first takes its place, in the order given."""
-    staged = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial") for path in files}
+    staged = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.pyinfer-partial") for path in files}
     try:
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -104,6 +105,8 @@ class Bundle:
             self._lock.acquire(timeout=0)
         except Timeout:
             raise InputError(f"another pyinfer is writing to {folder}") from None
+        for leftover in (path for place in (".", "figures", "cells") for path in folder.glob(f"{place}/{_STAGED}")):
+            leftover.unlink()  # of a run that was killed
         has_earlier = (folder / RESULTS).exists()
         self.working = folder / UNFINISHED if has_earlier else folder
         for place in {folder, self.working}:
@@ -167,7 +170,7 @@ def _remove_draws(folder: Path, keep: str) -> None:
     """Those of earlier runs, and of runs that were killed. Anything else that a user put among them stays."""
     for run in folder.glob("draws/run-*"):
         if run.name != keep and _DRAWS_FOLDER.fullmatch(run.name):
-            for path in [*run.glob("*/*.nc"), *run.glob("*/.*.partial")]:
+            for path in [*run.glob("*/*.nc"), *run.glob(f"*/{_STAGED}")]:
                 path.unlink()
             for empty in [*run.iterdir(), run]:
                 with suppress(OSError):

@@ -17,6 +17,7 @@ from compare.reference import ExactOnly, Reference
 from compare.rows.plugin import PluginRow
 from compare.rows.registry import STAN_ROWS, Row, StanRow, cmdstan_for, default_stan_rows, find_row
 from compare.seeds import DEFAULT_SEED, derive_seed
+from compare.stan_side.in_process import StanTarget
 from compare.stan_side.toolchain import build_all
 from compare.workers import WorkFailed
 from pyinfer.diagnostics import check_health, find_faults, summarise
@@ -80,8 +81,7 @@ def against_stan(
         announce("checking the densities")
         checks = check_densities(problem, forms, seed)
         study.record["density_checks"] = {form: asdict(check) for form, check in checks.items()}
-        if failed := [check for check in checks.values() if not check.passed]:
-            verdict = Verdict(DISAGREE, f"not the same density: {failed[0].message}")
+        if (verdict := density_verdict(problem, checks)) is not None:
             ours = [row for row in rows if not is_opponent(row.name)] or rows
             study.record["runs"] = {row.name: row_record([], verdict, None) for row in ours}
             return study
@@ -122,6 +122,16 @@ def check_densities(problem: Problem, forms: list[str], seed: int) -> dict[str, 
     return {form: check_density(problem.target, cmdstan_for(problem.programs[form]), points) for form in forms}
 
 
+def density_verdict(problem: Problem, checks: dict[str, DensityCheck]) -> Verdict | None:
+    """`disagree` if any check failed; no sampler can be judged then."""
+    failed = [check for check in checks.values() if not check.passed]
+    hint = (
+        "the in-process density differs from CmdStan's. Does `transformed data` draw random numbers? If not, "
+        "build the program with BridgeStan and pass --library"
+    ) * isinstance(problem.target, StanTarget)
+    return Verdict(DISAGREE, f"not the same density: {failed[0].message}", hint) if failed else None
+
+
 def lp_offset(row: Row, checks: dict[str, DensityCheck]) -> float:
     """The reference's log density minus this row's."""
     return checks["plain"].offset - (checks[row.form].offset if isinstance(row, StanRow) else 0.0)
@@ -153,6 +163,8 @@ def _time_rows(
 
 def _best_plain_pilot(study: Study, timings: dict[str, list[dict[str, Any]]]) -> Run:
     plain = [name for name in study.pilots if name in STAN_ROWS and STAN_ROWS[name].form == "plain"]
+    if not plain:
+        raise WorkFailed(next(timings[name][0]["error"] for name in STAN_ROWS if name in timings))
     return study.pilots[max(plain, key=lambda name: timings[name][0]["ess_per_second"] or 0)]
 
 

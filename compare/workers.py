@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any, Self, TypeVar
 
 import loky
@@ -30,12 +32,15 @@ class Worker:
     def __init__(self, core: int | None = None) -> None:
         self._core = core
         self._executor: Any = None
+        self._is_retired = False
 
     @property
     def is_running(self) -> bool:
         return self._executor is not None
 
     def call(self, time_limit: float | None, function: Callable[..., T], *arguments: Any) -> T:
+        if self._is_retired:
+            raise CancelledError
         if self._executor is None:
             multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may not have children
             self._executor = loky.ProcessPoolExecutor(
@@ -47,6 +52,8 @@ class Worker:
         except TimeoutError:
             self.close()
             raise OutOfTime(f"it did not finish within its time limit of {time_limit:g} s") from None
+        if self._is_retired:  # another thread gave up on the whole job, which says nothing about this work
+            raise CancelledError
         if isinstance(error, loky.BrokenProcessPool):
             self.close()
             raise WorkFailed("it crashed its process") from error
@@ -61,10 +68,12 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_retired = True
         self.close()
 
 
 def _settle_in(parent: int, core: int | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     if core is not None and hasattr(os, "sched_setaffinity"):
         allowed = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, {allowed[core % len(allowed)]})

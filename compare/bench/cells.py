@@ -5,13 +5,12 @@ from typing import Any
 
 from compare.judge.density import DensityCheck
 from compare.judge.efficiency import is_opponent, time_run
-from compare.judge.verdict import DISAGREE, Verdict
 from compare.problems import Problem
 from compare.reference import Reference
 from compare.rows.registry import PeerRow, Row, StanRow
 from compare.seeds import derive_seed
 from compare.stan_side.toolchain import build
-from compare.study import OPPONENT_SECONDS, check_densities, judge, lp_offset, row_record
+from compare.study import OPPONENT_SECONDS, check_densities, density_verdict, judge, lp_offset, row_record
 from pyinfer.diagnostics import arviz
 from pyinfer.driver import sample
 
@@ -47,8 +46,8 @@ def _checks_and_reference(problem: Problem, seed: int, seconds: float) -> tuple[
 def verdict_cell(problem: Problem, row: Row, seed: int, seconds: float) -> dict[str, Any]:
     checks, reference = _checks_and_reference(problem, seed, seconds)
     about = {"density_checks": {form: asdict(check) for form, check in checks.items()}}
-    if failed := [check for check in checks.values() if not check.passed]:
-        return row_record([], Verdict(DISAGREE, f"not the same density: {failed[0].message}"), None) | about
+    if (mismatch := density_verdict(problem, checks)) is not None:
+        return row_record([], mismatch, None) | about
     pilot = row.timed(problem, derive_seed(seed, "timed", 0), count_gradients=False)
     allowed = OPPONENT_SECONDS if is_opponent(row.name) else seconds / 2
     verdict, run = judge(problem, row, pilot, reference, seed, allowed, lp_offset(row, checks))

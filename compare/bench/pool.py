@@ -4,7 +4,7 @@ import os
 import sys
 import uuid
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from queue import SimpleQueue
@@ -19,6 +19,7 @@ from compare.workers import Worker
 from pyinfer.errors import PyinferError, SetupError
 
 Report = Callable[[str, dict[str, Any]], None]
+PREPARE_SECONDS = 1800.0
 
 
 class Cell(NamedTuple):
@@ -30,7 +31,7 @@ class Cell(NamedTuple):
 
 @dataclass
 class Group:
-    """`prepare` does the imports and builds, outside any cell's time limit.
+    """`prepare` does the imports and builds, outside the cells' time limit.
 
     `finished` are cells that `host` has already done. Any other host does them again, as its times would differ.
     """
@@ -61,10 +62,10 @@ def _run_group(group: Group, worker: Worker, report: Report) -> None:
             continue
         try:
             if group.prepare and not (is_prepared and worker.is_running):
-                worker.call(None, group.prepare.function, *group.prepare.arguments)
+                worker.call(PREPARE_SECONDS, group.prepare.function, *group.prepare.arguments)
                 is_prepared = True
             result = worker.call(group.time_limit * cell.time_factor, _quietly, cell.function, *cell.arguments)
-        except SetupError:
+        except (SetupError, CancelledError):
             raise  # no fault of this cell, so it must not be saved as its result
         except Exception as error:
             result = {"error": str(error) if isinstance(error, PyinferError) else f"it raised {describe(error)}"}

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compare.problems import Problem
+from compare.rows.plugin import guarded
 from compare.stan_side.in_process import StanTarget
 from compare.stan_side.output import ARVIZ_NAMES, in_target_order, sampler_stats
 from pyinfer.driver import chain_generators
@@ -175,7 +176,7 @@ def run_peer(name: str, problem: Problem, draws: int | None, seed: int, count_gr
         raise InputError(f"{name} needs a Stan program")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        output = peer.run(target, draws or peer.draws, seed, count_gradients)
+        output = guarded(lambda: peer.run(target, draws or peer.draws, seed, count_gradients))
     values = output.values
     if output.stan_names is not None:
         values = in_target_order(problem.target, output.stan_names, values)

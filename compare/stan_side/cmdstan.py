@@ -17,6 +17,7 @@ from loky import cpu_count
 from compare.stan_side.output import elapsed_seconds, in_target_order, read_stan_csv, sampler_stats
 from compare.stan_side.program import Program
 from compare.stan_side.toolchain import build
+from compare.workers import WorkFailed
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError, SetupError
 from pyinfer.parameters import Array, blocks
@@ -104,7 +105,7 @@ class CmdStanProgram:
                     **settings,
                 )
             except RuntimeError as error:
-                raise SetupError(f"CmdStan failed: {str(error).split('Command and output')[0].strip()}") from error
+                raise WorkFailed(f"CmdStan failed: {str(error).split('Command and output')[0].strip()}") from error
             frames = [read_stan_csv(path) for path in fit.csv_files]
             warmup, sampling = np.sum([elapsed_seconds(Path(path)) for path in fit.csv_files], axis=0)
         names, table = list(frames[0].columns), np.array([frame.to_numpy() for frame in frames])

@@ -113,7 +113,7 @@ def validate(
         raise InputError(f"unknown targets {sorted(unknown)}; choose from {', '.join(TARGETS)}")
     subject = _subject(sampler, kernel)
     states = [_Progress(name) for name in TARGETS if not targets or name in targets or TARGETS[name].is_core]
-    with _lanes(time_limit is not None) as (lanes, call):
+    with _lanes(subject, time_limit is not None) as (lanes, call):
         deadline = time.monotonic() + (time_limit or math.inf)
 
         def advance(state: _Progress, share: float) -> None:
@@ -124,7 +124,7 @@ def validate(
             if any(other.bias or _is_fatal(other) for other in states) or expected >= allowed:
                 return
             size = int(share * budget * (CORE_EVALUATIONS if TARGETS[state.name].is_core else OTHER_EVALUATIONS))
-            arguments = (subject, kernel, state.name, size, state.trial, derive_seed(seed, state.name, share), allowed)
+            arguments = kernel, state.name, size, state.trial, derive_seed(seed, state.name, share), allowed
             try:
                 state.update(call(allowed + 1, *arguments), share, LEVEL / len(states))
             except WorkFailed as failure:
@@ -176,25 +176,27 @@ def _prepare(subject: Subject) -> None:
 
 
 @contextmanager
-def _lanes(isolated: bool) -> Iterator[tuple[ThreadPoolExecutor, Callable[..., Trial]]]:
+def _lanes(subject: Subject, isolated: bool) -> Iterator[tuple[ThreadPoolExecutor, Callable[..., Trial]]]:
     """Threads to run trials from, and the function that runs one, under a time limit if `isolated`."""
     count = min(cpu_count(), len(TARGETS)) if isolated else 1
     idle: SimpleQueue[Worker] = SimpleQueue()
 
-    def call(time_limit: float, subject: Subject, *arguments: Any) -> Trial:
+    def call(time_limit: float | None, *arguments: Any) -> Any:
         if not isolated:
             return run_trial(subject, *arguments)
         worker = idle.get()
         try:
             if not worker.is_running:
                 worker.call(None, _prepare, subject)
-            return worker.call(time_limit, run_trial, subject, *arguments)
+            return worker.call(time_limit, run_trial, subject, *arguments) if arguments else None
         finally:
             idle.put(worker)
 
     with ThreadPoolExecutor(count) as threads, ExitStack() as workers:
         for _ in range(count):
             idle.put(workers.enter_context(Worker()))
+        if isolated:
+            list(threads.map(call, [None] * count))
         yield threads, call
 
 

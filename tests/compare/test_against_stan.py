@@ -226,13 +226,15 @@ def test_a_bare_function_works_on_stans_coordinates():
     assert "missing the Jacobian for sigma" in without.message
 
 
+def test_threads_do_not_change_the_draws_on_stans_density():
+    one, two = (pyinfer.sample(regression(None).target, draws=20_000, seed=1, cores=n, check=False) for n in (1, 2))
+    assert np.array_equal(one.draws, two.draws)
+
+
 def test_a_library_with_bridgestans_interface(tmp_path):
     """stanli's own library has that interface; it takes the program inside its data."""
     model = regression(None).target.model
     target = StanTarget(Program("int N; __stanli x y", json.loads(model.data)), model.lib_path)
-    assert np.array_equal(
-        *(pyinfer.sample(t, seed=1, check=False).draws[..., 0].shape for t in (target, regression(None).target))
-    )
     assert target.log_prob([0.1, 0.2, 0.3]) == model.log_density(np.array([0.1, 0.2, 0.3]))
     (tmp_path / "empty.so").touch()
     with pytest.raises(InputError, match=r"empty\.so"):

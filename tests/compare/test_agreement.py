@@ -39,7 +39,7 @@ def test_two_hundred_draws_are_inconclusive_and_the_advice_settles_it():
     ids=["wide", "shifted", "correlated", "shape", "frozen"],
 )
 def test_differences_are_found_and_described(wrong, words):
-    with pytest.raises(AssertionError, match="^disagree") as caught:
+    with pytest.raises(AssertionError, match=r"^disagree") as caught:
         compare.assert_agrees(wrong, B)
     assert words in str(caught.value)
 

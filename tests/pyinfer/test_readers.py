@@ -196,7 +196,7 @@ def test_refusals_name_the_file_row_and_cause(write, table, matrix, message):
 
 def test_light_curves_need_a_header(write):
     header, *lines = JLA_LIGHT_CURVES.read_text().splitlines()
-    with pytest.raises(InputError, match="no header.*zcmb, mb, x1, color, 3rdvar"):
+    with pytest.raises(InputError, match=r"no header.*zcmb, mb, x1, color, 3rdvar"):
         read_light_curves(write("\n".join(lines)))
     from_r = "\n".join(
         [
