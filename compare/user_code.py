@@ -72,12 +72,17 @@ class UserCode:
                 cloudpickle.register_pickle_by_value(module)
             return sys.modules[name]
         except (Exception, SystemExit) as error:
-            raise InputError(f"{self.place} could not be imported: {describe(error)}") from error
+            advice = "; name it as package.module:name" * ("relative import" in str(error))
+            raise InputError(f"{self.place} could not be imported: {describe(error)}{advice}") from error
 
 
 def describe(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's own code that it passed through."""
     ours = (str(Path(__file__).parent), str(Path(__file__).parents[1] / "pyinfer"), sys.prefix, sys.base_prefix, "<")
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename.endswith(".py") and not frame.filename.startswith(ours)
+    ]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"

@@ -26,6 +26,10 @@ class OutOfTime(WorkFailed):
     pass
 
 
+class Declined(WorkFailed):
+    """The work raised the kind of exception that code raises on purpose, for input that it does not take."""
+
+
 class Worker:
     """Starts on first use, and again after a failure. With `core`, it stays on that core."""
 
@@ -74,6 +78,10 @@ class Worker:
 
 def _settle_in(parent: int, core: int | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    # Samplers and Stan programs print, some from C and at every step; that would bury the result.
+    with open(os.devnull, "w") as sink:
+        for stream in 1, 2:
+            os.dup2(sink.fileno(), stream)
     if core is not None and hasattr(os, "sched_setaffinity"):
         allowed = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, {allowed[core % len(allowed)]})

@@ -4,7 +4,7 @@ import inspect
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import cache
@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from loky import cpu_count
-from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
 from pyinfer.diagnostics import screen
@@ -53,7 +52,7 @@ def sample(
     draws: int | None = None,
     warmup: int | None = None,
     seed: int | np.random.Generator | None = None,
-    initial: ArrayLike | None = None,
+    initial: Any = None,
     cores: int | None = None,
     progress: bool | None = None,
     check: bool = True,
@@ -61,8 +60,8 @@ def sample(
 ) -> Run:
     """Draw from `target`: a `Target`, or a plain log density together with `initial`.
 
-    `initial` is one constrained point, or one for each chain. `draws` and `warmup` count transitions of each
-    chain. `progress` defaults to a bar on a terminal. `check` warns of draws that have not
+    `initial` is one constrained point (a vector or a dictionary), or one for each chain. `draws` and `warmup` count
+    transitions of each chain. `progress` defaults to a bar on a terminal. `check` warns of draws that have not
     converged. `options` go to the sampler; docs/python.md lists them.
     """
     wall = time.perf_counter()
@@ -73,7 +72,9 @@ def sample(
         check_count(name, value, least)
     check_count("cores", cores, 1)
     check_limit("chains", chains, MAX_CHAINS)
-    if not isinstance(target, Target):
+    if not isinstance(target, Target) and isinstance(initial, Mapping):
+        target = Target(target, names=list(initial), shapes={name: np.shape(value) for name, value in initial.items()})
+    elif not isinstance(target, Target):
         target = Target(target, None if initial is None else np.atleast_1d(initial).shape[-1])
     columns = target.columns + len(STATISTICS)
     check_limit("chains x draws x columns", chains * max(draws, warmup or 0) * columns, MAX_STORED_VALUES)
@@ -132,14 +133,14 @@ def _find_sampler(name: str, options: dict[str, Any]) -> Callable[..., Tuned]:
         raise InputError(f"unknown sampler {name!r}; choose from {', '.join(SAMPLERS)}")
     known = list(inspect.signature(SAMPLERS[name]).parameters)[2:]
     if unknown := set(options) - set(known):
-        raise InputError(f"{name} has no option {', '.join(sorted(unknown))}; it takes {', '.join(known)}")
+        raise InputError(f"{name} has no option {', '.join(sorted(unknown))}; it takes {', '.join(known) or 'none'}")
     return SAMPLERS[name]
 
 
-def _starts(target: Target, initial: ArrayLike | None, rngs: list[np.random.Generator]) -> list[Array]:
+def _starts(target: Target, initial: Any, rngs: list[np.random.Generator]) -> list[Array]:
     if initial is None:
         return [target.initial_point(rng) for rng in rngs]
-    points = np.atleast_2d(initial)
+    points = np.atleast_2d(target.pack(initial))
     if points.ndim > 2 or len(points) not in (1, len(rngs)):
         raise InputError(f"initial must be one point or one for each of {len(rngs)} chains, not {points.shape}")
     starts = target.unconstrain(points)

@@ -67,7 +67,7 @@ class Target:
         self.identity = uuid.uuid4().hex  # runs that share it have comparable log densities
         self._log_prob, self._grad, self._derive = log_prob, grad, derive
         self._data = np.ravel(data)
-        self.initial = None if initial is None else self.unconstrain(np.ravel(initial))
+        self.initial = None if initial is None else self.unconstrain(self.pack(initial).ravel())
 
     @cached_property
     def names(self) -> list[str]:
@@ -166,6 +166,15 @@ class Target:
         below = np.where(np.isfinite(self.upper), np.log(self.upper - values), 0.0)
         bounded = np.where(np.isfinite(self.lower), above - below, below)
         return np.where(np.isfinite(self.lower) | np.isfinite(self.upper), bounded, values)
+
+    def pack(self, values: ArrayLike | Mapping[str, ArrayLike]) -> Array:
+        """The inverse of `unpack`; what is already a vector stays as it is."""
+        names = [parameter.name for parameter in self.parameters if not parameter.derived]
+        try:
+            parts = [np.ravel(values[name]) for name in names] if isinstance(values, Mapping) else None
+            return np.asarray(values if parts is None else np.concatenate(parts), dtype=float)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"a point is a vector of numbers, or a dictionary with the keys {names}") from error
 
     def unpack(self, theta: ArrayLike) -> dict[str, Array]:
         """A flat vector as a dictionary of the sampled parameters, each in its own shape."""

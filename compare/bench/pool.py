@@ -1,7 +1,6 @@
 """Runs groups of cells, here or on Dask. A group stays on one worker; each cell has a time limit."""
 
 import os
-import sys
 import uuid
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -47,14 +46,6 @@ def this_host() -> str:
     return os.uname().nodename
 
 
-def _quietly(function: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
-    """Peers and Stan programs print from C, a line for each rejected point; that would bury the progress bar."""
-    with open(os.devnull, "w") as sink:
-        for stream in sys.stdout, sys.stderr:
-            os.dup2(sink.fileno(), stream.fileno())
-    return function(*arguments)
-
-
 def _run_group(group: Group, worker: Worker, report: Report) -> None:
     is_prepared = False
     for cell in group.cells:
@@ -64,7 +55,7 @@ def _run_group(group: Group, worker: Worker, report: Report) -> None:
             if group.prepare and not (is_prepared and worker.is_running):
                 worker.call(PREPARE_SECONDS, group.prepare.function, *group.prepare.arguments)
                 is_prepared = True
-            result = worker.call(group.time_limit * cell.time_factor, _quietly, cell.function, *cell.arguments)
+            result = worker.call(group.time_limit * cell.time_factor, cell.function, *cell.arguments)
         except (SetupError, CancelledError):
             raise  # no fault of this cell, so it must not be saved as its result
         except Exception as error:

@@ -1,5 +1,6 @@
 """Draws held in plain arrays."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,10 +8,15 @@ from typing import Any
 import numpy as np
 
 from compare.stan_side.program import bracketed
+from pyinfer.diagnostics import autocorrelation
 from pyinfer.errors import InputError
 from pyinfer.limits import MAX_CHAINS, MAX_DIMENSIONS, MAX_STORED_VALUES, check_limit
 from pyinfer.parameters import Array, Parameter
 from pyinfer.run import Run
+
+# Not parameters: two right samplers' log densities may differ by any constant.
+LOG_DENSITY = {"lp", "logp", "logprob", "lnprob", "logpost", "logposterior", "logdensity"}
+_INDEXED = re.compile(r"(.+)\[(\d+(?:,\d+)*)\]")
 
 
 def numeric(values: Any, where: object) -> Array:
@@ -33,9 +39,39 @@ def make_run(names: Sequence[str], draws: Array, where: object, **fields: Any) -
     check_limit(f"{where}: chains", len(draws), MAX_CHAINS)
     check_limit(f"{where}: parameters", draws.shape[2], MAX_DIMENSIONS)
     names = [bracketed(name.strip()).replace(", ", ",") if name[-1:] in "]0123456789" else name for name in names]
+    names = _counted_from_one(names)
     if len(set(names)) < len(names):
         raise InputError(f"{where}: two columns are named {next(n for n in names if names.count(n) > 1)!r}")
     return Run("saved", tuple(map(Parameter, names)), draws, **fields)
+
+
+def _counted_from_one(names: list[str]) -> list[str]:
+    """Otherwise theta[1] of a file that counts from 0 would be compared with another file's first entry."""
+    matches = [_INDEXED.fullmatch(name) for name in names]
+    from_zero = {match[1] for match in matches if match and "0" in match[2].split(",")}
+    return [
+        f"{match[1]}[{','.join(str(int(i) + 1) for i in match[2].split(','))}]"
+        if match and match[1] in from_zero
+        else name
+        for name, match in zip(names, matches, strict=True)
+    ]
+
+
+def unflattened(run: Run) -> Run:
+    """Undo emcee's `flat=True`. Its rows take the walkers in turn, which as one chain would look independent."""
+    values = run.draws[0, :, : min(8, run.draws.shape[2])]
+    if len(run.draws) > 1 or len(values) < 200 or not np.isfinite(values).all() or not np.ptp(values, axis=0).any():
+        return run
+    with np.errstate(all="ignore"):
+        standard = (values - values.mean(axis=0)) / np.ptp(values, axis=0)
+        by_lag = np.abs(autocorrelation(np.nan_to_num(standard[:, np.ptp(values, axis=0) > 0].T), MAX_CHAINS + 1))
+    lag = 4 + int(np.nan_to_num(by_lag[4 : len(values) // 10]).argmax())
+    if not by_lag[lag] > max(8 / np.sqrt(len(values)), 2 * by_lag[1:lag].max()):
+        return run
+    steps = len(values) // lag
+    draws = run.draws[0, -steps * lag :].reshape(steps, lag, -1).swapaxes(0, 1)
+    note = f"the rows repeat with a period of {lag}, so they were read as {lag} interleaved walkers"
+    return replace(run, draws=draws, stats={}, walkers=True, tuning={"note": note})
 
 
 def column_names(names: Sequence[str] | None, count: int, where: object) -> list[str]:

@@ -13,6 +13,7 @@ from compare.draws import arrays
 from pyinfer.errors import InputError
 from pyinfer.limits import MAX_STORED_VALUES, check_limit
 from pyinfer.parameters import Parameter
+from pyinfer.readers.table import column_key
 from pyinfer.run import Run
 
 SUFFIXES = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5", ".npy", ".npz", ".pkl", ".pickle")
@@ -41,7 +42,7 @@ def _numpy(path: Path, names: Sequence[str] | None) -> Run:
         return arrays.from_array(loaded, names, path)
     with loaded:
         check_limit(f"{path}: values", sum(item.file_size for item in loaded.zip.infolist()) // 8, MAX_STORED_VALUES)
-        variables = dict(loaded)
+        variables = {name: loaded[name] for name in loaded.files if column_key(name) not in arrays.LOG_DENSITY}
     labels = [variables.pop(key).astype(str).tolist() for key in list(variables) if variables[key].dtype.kind in "US"]
     if len(variables) == 1 and (labels or set(variables) <= {"arr_0", "draws", "samples", "chain", "chains"}):
         return arrays.from_array(variables.popitem()[1], labels[0] if labels else names, path)

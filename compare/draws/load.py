@@ -21,7 +21,8 @@ def load_draws(source: Any, *, names: Sequence[str] | None = None, discard: floa
     """`names` label the columns of a bare array. `discard` is the share of each chain to drop from its start."""
     if discard is not None and not 0 <= discard < 1:
         raise InputError(f"discard is a share of each chain, from 0 up to 1, not {discard}")
-    run = _load(source, names)
+    names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    run = source if isinstance(source, Run) else arrays.unflattened(_load(source, names))
     share = USUAL_BURN_IN * run.tuning.get("has_burn_in", False) if discard is None else discard
     if not share:
         return run
@@ -32,8 +33,6 @@ def load_draws(source: Any, *, names: Sequence[str] | None = None, discard: floa
 
 
 def _load(source: Any, names: Sequence[str] | None) -> Run:
-    if isinstance(source, Run):
-        return source
     if isinstance(source, str | Path):
         return _from_files(_expand(Path(source)), names)
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | Path):

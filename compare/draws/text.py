@@ -27,13 +27,26 @@ def read(path: Path, names: Sequence[str] | None) -> Run:
         start = file.read(20_000)
     if b"stan_version_major" in start and re.search(rb"^lp__,", start, re.MULTILINE):
         return _stan(path, start.decode(errors="replace"))
-    table = read_table(path, lambda keys: bool(set(keys) & (CHAIN | WALKER | WEIGHT)) and len(keys) > 1)
+    table = read_table(path, lambda keys: bool(set(keys) & (CHAIN | WALKER | WEIGHT)) and len(keys) > 1, any_names=True)
+    _drop_numbered_header(table)
     header = table.header or _getdist_names(path, table.width)
     header = header or arrays.column_names(names, table.width, path)
     kept = [i for i, name in enumerate(header) if column_key(name) in CHAIN | WALKER or not _is_remark(table, i)]
     if not kept:
         raise InputError(f"{path}: no column holds numbers")
     return from_columns([header[i] for i in kept], np.column_stack([_column(table, i, header) for i in kept]), path)
+
+
+def _drop_numbered_header(table: Table) -> None:
+    """pandas names the columns of a bare array 0, 1, ..., and may write its row numbers beside them."""
+    first = table.rows[0].cells
+    has_index = first[0] == ""
+    if (
+        not table.header
+        and len(table.rows) > 1
+        and first[has_index:] == [str(i) for i in range(len(first) - has_index)]
+    ):
+        table.rows = [row._replace(cells=row.cells[has_index:]) for row in table.rows[1:]]
 
 
 def _is_remark(table: Table, index: int) -> bool:
@@ -97,7 +110,7 @@ def from_columns(header: list[str], table: Any, where: object) -> Run:
     kept = [
         i
         for i, (name, key) in enumerate(zip(header, keys, strict=True))
-        if not (key in CHAIN | WALKER | WEIGHT or i in counters or name.endswith("__"))
+        if not (key in CHAIN | WALKER | WEIGHT | arrays.LOG_DENSITY or i in counters or name.endswith("__"))
         and not (is_cosmological and (i == 1 or key.startswith(("minuslog", "chi2"))))
     ]
     labels = walker if walker is not None else chain if chain is not None else np.zeros(len(values))

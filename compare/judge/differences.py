@@ -1,5 +1,6 @@
 """Differences between two sides, each with its Monte Carlo error and the margin that it must stay inside."""
 
+from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -115,6 +116,12 @@ class Differences:
 
 
 def shared_columns(a: list[str], b: list[str]) -> tuple[list[int], list[int]]:
+    """Letter case is ignored, unless it is all that tells two names of one side apart."""
+    spellings = [Counter(name.casefold() for name in side) for side in (a, b)]
+    a, b = (
+        [name if max(s[name.casefold()] for s in spellings) > 1 else name.casefold() for name in side]
+        for side in (a, b)
+    )
     places = {name: i for i, name in enumerate(b)}
     ours = [i for i, name in enumerate(a) if name in places]
     return ours, [places[a[i]] for i in ours]

@@ -1,5 +1,6 @@
 """The verdict on two finished sets of draws, where no rerun is possible."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,8 @@ def agreement(a: Any, b: Any, *, names: Sequence[str] | None = None, discard: fl
             f"no parameter names match: A has {_listed(first.names)}, and B has {_listed(second.names)}. "
             "An array's columns can be named with --names"
         )
+    if len(first.names) != len(second.names) and all(n.startswith("x[") for n in first.names + second.names):
+        raise InputError(f"A has {len(first.names)} unnamed columns and B has {len(second.names)}; which are the same?")
     notes = [f"{side}: {run.tuning['note']}" for side, run in (("A", first), ("B", second)) if "note" in run.tuning]
     for side, run, shared in ("A", first, set(in_a)), ("B", second, set(in_b)):
         if alone := [name for i, name in enumerate(run.names) if i not in shared]:
@@ -47,6 +50,8 @@ def assert_agrees(a: Any, b: Any, **options: Any) -> Verdict:
     verdict = agreement(a, b, **options)
     if not verdict:
         raise AssertionError(str(verdict))
+    for note in verdict.notes:  # a passing test prints nothing, and what was left out should be seen
+        warnings.warn(note, stacklevel=2)
     return verdict
 
 

@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy.random import Generator
 
 from compare.problems import Problem
 from compare.user_code import UserCode, describe
-from compare.workers import OutOfTime, Worker, WorkFailed
+from compare.workers import Declined, OutOfTime, Worker, WorkFailed
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array
@@ -52,7 +53,8 @@ def guarded(work: Callable[[], Any]) -> Any:
     except WorkFailed:
         raise
     except (Exception, SystemExit) as error:
-        raise WorkFailed(f"it raised {describe(error)}") from error
+        kind = Declined if isinstance(error, ValueError | RuntimeError | ArithmeticError) else WorkFailed
+        raise kind(f"it raised {describe(error)}") from error
 
 
 def seed_global_generators(rng: Generator) -> None:
@@ -107,14 +109,26 @@ class _ClassicMetropolis:
         return self._run(target, x, covariance, draws, rng)[-draws:]
 
     def _run(self, target: Evaluator, x: Array, covariance: Array, steps: int, rng: Generator) -> Array:
-        known = inspect.signature(self.function).parameters
-        seeds = {"rng": rng} | dict.fromkeys(["seed", "random_seed", "random_state"], int(rng.integers(2**31)))
-        keywords = {name: value for name, value in seeds.items() if name in known}
-        result = self.function(target.log_prob, x.copy(), covariance.copy(), steps, **keywords)
-        chain = np.asarray(result[0] if isinstance(result, tuple) else result, dtype=float)
-        if chain.shape[1:] != (target.dim,) or len(chain) < 2:
-            raise WorkFailed(f"it returned a chain of shape {chain.shape}, not ({steps}, {target.dim})")
-        return chain
+        offered = {"rng": rng} | dict.fromkeys(["seed", "random_seed", "random_state"], int(rng.integers(2**31)))
+        offered |= dict.fromkeys(["burn_in", "burnin", "n_burn", "burn"], 0)
+        keywords = {
+            name: value for name, value in offered.items() if name in inspect.signature(self.function).parameters
+        }
+        called = f"it was called as f(log_prob_fn, theta_init, proposal_cov, {steps}), with a matrix for proposal_cov"
+        try:
+            result = guarded(lambda: self.function(target.log_prob, x.copy(), covariance.copy(), steps, **keywords))
+        except WorkFailed as failure:
+            raise type(failure)(f"{failure}; {called}") from failure
+        # The chain may stand alone, or anywhere among the acceptance rate and other extras.
+        parts = (
+            list(result.values()) if isinstance(result, dict) else result if isinstance(result, tuple | list) else []
+        )
+        for part in [result, *parts[:6]]:
+            with suppress(TypeError, ValueError):
+                chain = np.asarray(part, dtype=float)
+                if chain.shape[1:] == (target.dim,) or chain.shape == (0,):
+                    return chain.reshape(-1, target.dim) if len(chain) else x[None]
+        raise WorkFailed(f"it returned no chain of shape ({steps}, {target.dim}); {called}")
 
 
 def run_chain(sampler: Sampler, evaluator: Evaluator, warmup: int, draws: int, rng: Generator) -> Array:

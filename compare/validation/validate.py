@@ -19,7 +19,7 @@ from compare.seeds import DEFAULT_SEED, derive_seed
 from compare.user_code import UserCode
 from compare.validation.targets import TARGETS, exact_target
 from compare.validation.trials import Subject, Trial, run_trial
-from compare.workers import OutOfTime, Worker, WorkFailed
+from compare.workers import Declined, OutOfTime, Worker, WorkFailed
 from pyinfer.driver import SAMPLERS
 from pyinfer.errors import InputError
 
@@ -56,7 +56,11 @@ class _Progress:
         if self.bias:
             return DISAGREE, self.bias
         if self.failure is not None and (trial is None or not isinstance(self.failure, OutOfTime)):
-            return NOT_TESTED, str(self.failure)
+            # A sampler may decline NaN, or 50 dimensions. But a wall is in most priors, and a crash is a bug.
+            is_excused = isinstance(self.failure, OutOfTime) or (
+                isinstance(self.failure, Declined) and self.name != "hard wall"
+            )
+            return NOT_TESTED if is_excused else INCONCLUSIVE, str(self.failure)
         if self.suspects is not None:
             return INCONCLUSIVE, f"{self.suspects.describe()}, which no fresh trial has confirmed"
         if trial is None or trial.stuck or trial.differences is None:
@@ -239,11 +243,14 @@ def _conclude(states: list[_Progress], is_kernel: bool) -> Validation:
         if row["verdict"] == INCONCLUSIVE or (TARGETS[n].is_core and row["verdict"] != AGREE)
     ]:
         reason = f"on the {unsettled[0]} target, {rows[unsettled[0]]['reason']}"
-        reason += "" if reason.endswith("?") else "; raise the budget or the time limit"
+        if rows[unsettled[0]]["verdict"] == NOT_TESTED or "fresh trial" in reason:
+            reason += "; raise the budget or the time limit"
         return Validation(INCONCLUSIVE, reason, sensitivity=sensitivity, targets=rows)
     reason = f"no bias on any target, and agreement on {len(with_verdict[AGREE])} of {len(rows)}"
     reason += f"; not tested: {', '.join(with_verdict[NOT_TESTED])}" if with_verdict[NOT_TESTED] else ""
-    cut_short = [state.name for state in states if state.share < 1 and state.trial]
+    cut_short = [
+        state.name for state in states if state.share < 1 and state.trial and not isinstance(state.failure, Declined)
+    ]
     notes = [f"The time limit shortened the trials on: {', '.join(cut_short)}"] if cut_short else []
     return Validation(AGREE, reason, sensitivity=sensitivity, notes=notes, targets=rows)
 

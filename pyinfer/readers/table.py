@@ -64,8 +64,11 @@ class Table:
             raise InputError(f"{self.path}, row {index + 1} (line {row.line}): {self.name(column)}{value} {cause}")
 
 
-def read_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table:
-    """`is_header` recognises the row of column names, given its cells as `column_key`s."""
+def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], any_names: bool = False) -> Table:
+    """`is_header` recognises the row of column names, given its cells as `column_key`s.
+
+    With `any_names`, a comment as wide as the data and just above it is a header too, as NumPy writes one.
+    """
     rows = read_rows(path)
     check_limit(f"{path}: rows", len(rows), MAX_TABLE_ROWS)
     numeric = [sum(map(is_number, row.cells)) * (not row.is_comment) for row in rows[:300]]
@@ -88,8 +91,8 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table:
         start = next(i for i, row in enumerate(body) if _could_be_data(row, usual))
         above = [row for row in rows if row.line < body[start].line][-1:]
         body = body[start:]
-        if above and not above[0].is_comment and len(above[0].cells) == len(body[0].cells):
-            header = above[0].cells  # names, though none that the caller knows
+        if above and (any_names or not above[0].is_comment) and len(_names(above[0])) == len(body[0].cells):
+            header = _names(above[0])  # names, though none that the caller knows
     while not any(map(is_number, body[-1].cells)) and len(body[-1].cells) != len(body[0].cells):
         body.pop()  # a note under the table
     return _aligned(Table(path, header, body))

@@ -112,3 +112,11 @@ def test_holm_steps_down_and_stops():
     differences = Differences.of("mean", ["a", "b", "c"], [2.95, 2.85, 1.0], 1.0, 0.0)
     assert differences.significant(0.01).name.tolist() == ["a", "b"]
     assert len(Differences.of("mean", ["a", "b", "c"], [2.9, 2.85, 2.7], 1.0, 0.0).significant(0.01)) == 0
+
+
+def test_a_partial_match_cannot_pass_unseen():
+    assert verdict({"a": A[..., 0], "B": 4 + A[..., 1]}, {"a": B[..., 0], "b": B[..., 1]}) == "disagree"
+    with pytest.raises(InputError, match="unnamed columns"):
+        verdict(A[..., :1])
+    with pytest.warns(UserWarning, match="Only in A, and not compared: c"):
+        compare.assert_agrees({"a": A[..., 0], "c": A[..., 1]}, {"a": B[..., 0]})

@@ -161,3 +161,31 @@ def test_weights_are_honoured(tmp_path, program):
         "agree",
         "disagree",
     ]
+
+
+def test_flattened_walkers_are_recognised():
+    walkers = autoregressive(1, 0.95, (16, 1000, 2))
+    run = load_draws(walkers.swapaxes(0, 1).reshape(-1, 2))
+    assert run.walkers
+    assert np.array_equal(run.draws, walkers)
+    assert not any(load_draws(autoregressive(1, r, (1, 5000, 2))).walkers for r in (-0.99, 0.0, 0.999))
+
+
+@pytest.mark.parametrize(
+    ("write", "names"),
+    [
+        (lambda path: np.savetxt(path, DRAWS[0], header="om h w"), ["om", "h", "w"]),
+        (lambda path: pd.DataFrame(DRAWS[0]).to_csv(path), ["x[1]", "x[2]", "x[3]"]),
+        (lambda path: pd.DataFrame(DRAWS[0]).to_csv(path, index=False), ["x[1]", "x[2]", "x[3]"]),
+        (
+            lambda path: (
+                pd.DataFrame(DRAWS[0], columns=["mu", "theta[0]", "theta[1]"]).assign(lp=-1.5, by="me").to_csv(path)
+            ),
+            NAMES,
+        ),
+    ],
+)
+def test_headers_as_numpy_and_pandas_write_them(tmp_path, write, names):
+    write(tmp_path / "draws.txt")
+    run = load_draws(tmp_path / "draws.txt")
+    assert (run.names, run.draws) == (names, pytest.approx(DRAWS[:1]))

@@ -153,3 +153,23 @@ def test_calibration_catches_a_sampler_that_ignores_the_data():
 
 def test_few_simulations_are_inconclusive():
     assert judge_ranks(np.random.default_rng(1).integers(100, size=(30, 1)), ["x"]).verdict == "inconclusive"
+
+
+def classroom(log_prob, theta, covariance, n_steps, burn_in=500, outside=lambda: "stay"):
+    chain, value, factor = [], log_prob(theta), np.linalg.cholesky(covariance)
+    for _ in range(n_steps):
+        proposal = theta + factor @ np.random.randn(theta.size)
+        if (proposed := log_prob(proposal)) == -np.inf and outside() == "skip":
+            continue
+        if np.log(np.random.rand()) < proposed - value:
+            theta, value = proposal, proposed
+        chain.append(theta)
+    return {"rate": 0.5, "chain": chain[burn_in:]}
+
+
+@pytest.mark.parametrize(
+    ("outside", "expected"),
+    [(lambda: "stay", "agree"), (lambda: "skip", "disagree"), (lambda: [].typo, "inconclusive")],
+)
+def test_what_a_sampler_does_outside_the_prior_counts(outside, expected):
+    assert validate(partial(classroom, outside=outside), budget=0.2, targets=["hard wall"]).verdict == expected

@@ -222,3 +222,9 @@ def test_ctrl_c_stops_the_chains():
     stopped_at = len(calls)
     time.sleep(0.2)
     assert len(calls) == stopped_at < 5_000_000
+
+
+def test_a_start_may_be_a_dictionary():
+    assert sample(normal, initial={"a": 0.0, "b": [1.0, 2.0]}, draws=10).names == ["a", "b[1]", "b[2]"]
+    with pytest.raises(InputError, match="dictionary with the keys"):
+        sample(Target(normal, names=["a", "b"]), initial={"a": 0.0})
