@@ -204,6 +204,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     def clean_up() -> None:
         shutil.rmtree(scratch, ignore_errors=True)
+        tempfile.tempdir = None
 
     def stop(number: int, frame: Any) -> None:
         # Finished work is already on disk, whole, so nothing is gained by unwinding through busy threads.

@@ -85,12 +85,14 @@ _TABLE = ("data", "cov", "cosmology")
 _CURVES = (*_TABLE, "free_h0")
 REGISTRY = {
     "gaussian-2d": Registration("A Gaussian with known answers", GaussianModel, "gaussian", (), gaussian_exact),
-    "jla-binned": Registration("JLA supernovae, binned", _jla_binned, "supernovae", _TABLE, grid_exact, True),
+    "jla-binned": Registration("JLA supernovae, binned", _jla_binned, "supernovae", _TABLE, grid_exact, True, 0.99),
     "jla-lightcurve": Registration("JLA light curves", _light_curves, "lightcurve", _CURVES, adapt_delta=0.99),
     "jla-lightcurve-book": Registration(
         "JLA light curves, as in the book", partial(_light_curves, book=True), "lightcurve", _CURVES, None, True, 0.99
     ),
-    "supernovae": Registration("Standardised supernovae", _supernovae, "supernovae", _TABLE, grid_exact),
+    "supernovae": Registration(
+        "Standardised supernovae", _supernovae, "supernovae", _TABLE, grid_exact, adapt_delta=0.99
+    ),
     "radon-pooled": _radon("pooled", "complete pooling"),
     "radon-unpooled": _radon("unpooled", "no pooling"),
     "radon-partial": _radon("partial", "partial pooling"),

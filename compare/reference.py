@@ -52,7 +52,9 @@ class Reference:
             self.pilot = STAN_ROWS["stan-diag"].longer(self.problem, 1000, derive_seed(self.seed, "pilot"))
         if faults := check_health(self.pilot).faults:
             return NoReference(f"in Stan's run, {faults[0]}")
-        if self.pilot.divergences:
+        # A later level is asked for when a row differs. Stan itself can miss a curved tail without diverging, and
+        # would then confirm its own bias, so it gets a shorter step.
+        if self.pilot.divergences or level > 0:
             self._adapt_delta = max(self._adapt_delta, 0.99)
         row, most = STAN_ROWS[self.pilot.sampler], max(1000, affordable_draws(self.pilot, self.seconds))
         self._draws = self._draws or max(2000, draws_to_settle(self.pilot, REFERENCE_SHARE))

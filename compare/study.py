@@ -21,6 +21,7 @@ from compare.stan_side.in_process import StanTarget
 from compare.stan_side.toolchain import build_all
 from compare.workers import WorkFailed
 from pyinfer.diagnostics import check_health, find_faults, summarise
+from pyinfer.errors import InputError
 from pyinfer.run import Run
 
 TIME_LIMIT = 120.0
@@ -28,6 +29,8 @@ TIME_LIMIT = 120.0
 OPPONENT_SECONDS = 1.5
 # A Stan row this far behind Stan's best cannot become the opponent, so it is timed once.
 OUTCLASSED = 0.33
+# A dense metric is the likelier to miss a curved tail, so it makes the reference only if it is this much faster.
+DENSE_HANDICAP = 5.0
 
 
 @dataclass(repr=False)
@@ -125,11 +128,10 @@ def check_densities(problem: Problem, forms: list[str], seed: int) -> dict[str, 
 def density_verdict(problem: Problem, checks: dict[str, DensityCheck]) -> Verdict | None:
     """`disagree` if any check failed; no sampler can be judged then."""
     failed = [check for check in checks.values() if not check.passed]
-    hint = (
-        "the in-process density differs from CmdStan's. Does `transformed data` draw random numbers? If not, "
-        "build the program with BridgeStan and pass --library"
-    ) * isinstance(problem.target, StanTarget)
-    return Verdict(DISAGREE, f"not the same density: {failed[0].message}", hint) if failed else None
+    if failed and isinstance(problem.target, StanTarget):
+        advice = "build the program with BridgeStan, and pass --library"
+        raise InputError(f"the in-process density is not CmdStan's ({failed[0].message}); {advice}")
+    return Verdict(DISAGREE, f"not the same density: {failed[0].message}") if failed else None
 
 
 def lp_offset(row: Row, checks: dict[str, DensityCheck]) -> float:
@@ -165,7 +167,10 @@ def _best_plain_pilot(study: Study, timings: dict[str, list[dict[str, Any]]]) ->
     plain = [name for name in study.pilots if name in STAN_ROWS and STAN_ROWS[name].form == "plain"]
     if not plain:
         raise WorkFailed(next(timings[name][0]["error"] for name in STAN_ROWS if name in timings))
-    return study.pilots[max(plain, key=lambda name: timings[name][0]["ess_per_second"] or 0)]
+    speeds = {
+        name: (timings[name][0]["ess_per_second"] or 0) / (DENSE_HANDICAP if "dense" in name else 1) for name in plain
+    }
+    return study.pilots[max(plain, key=speeds.__getitem__)]
 
 
 def _judge_row(

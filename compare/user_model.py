@@ -1,6 +1,7 @@
 """A problem made from the user's Stan program, and perhaps their Python version of it."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,12 @@ def stan_problem(
         check_file(library := Path(library).absolute())
     values = read_data(Path(data)) if isinstance(data, str | Path) else data or {}
     stan = Program(without_generated_quantities(read_program(path)), values)
+    if re.search(r"transformed\s+data\s*\{.*_rng\s*\(", stan.code, re.DOTALL):
+        raise InputError(
+            f"{path}: `transformed data` draws random numbers, so each run has its own posterior; pass them as data"
+        )
+    if data is None and re.search(r"(^|\})\s*data\s*\{\s*\w", stan.code):
+        raise InputError(f"{path} has a data block; give its values with --data FILE.json")
     files = [Path(file) for file in (path, data, library) if isinstance(file, str | Path)]
     source: dict[str, Any] = {"files": {file.name: fingerprint(file) for file in files}}
     if isinstance(density, str):

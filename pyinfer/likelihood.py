@@ -78,7 +78,9 @@ class SupernovaModel:
         columns = [self.diagram.basis, np.ones(data.z.size), data.magnitude - self.diagram.known]
         self.triangle = hubble.compress(_whiten(data, np.column_stack(columns)))
         names = [OMEGA_M, *EXTRA[self.diagram.kind], H if self.fits_h else OFFSET]
-        self.target = Target(supernova_density, names=names, data=self.diagram.pack(self.triangle, self.fits_h))
+        packed = self.diagram.pack(self.triangle, self.fits_h)
+        self.target = Target(supernova_density, names=names, data=packed)
+        self._without_priors = Target(supernova_density, len(names), data=packed)
 
     def _h_is_inside_its_prior(self) -> bool:
         # Moduli on another zero point would pin h to a bound and push the error into omega_m.
@@ -97,6 +99,9 @@ class SupernovaModel:
             "cholesky_factor": data.cholesky if data.cholesky.ndim == 2 else [],
             "triangle": self.triangle,
         }
+
+    def chi_square(self, theta: Array) -> float:
+        return -2 * self._without_priors.log_prob(theta)
 
     def predict(self, z: Array, theta: Array) -> Array:
         """Magnitudes at redshifts `z` for rows of parameters, as (row, redshift)."""

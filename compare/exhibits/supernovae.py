@@ -29,6 +29,8 @@ def hubble_diagram(model: SupernovaModel, run: Run) -> dict[str, Any]:
     curves = model.predict(grid, theta)
     return {
         "is_modulus": data.is_modulus,
+        "chi_square": min(map(model.chi_square, theta)),
+        "degrees_of_freedom": data.z.size - model.target.dim,
         "z": z,
         "magnitude": rounded(magnitude),
         "error": rounded(errors[shown]),

@@ -232,11 +232,18 @@ def likely_cause(found: Differences, everything: Differences) -> str:
         return "a fixed quantity differs, so the two sides do not have the same model or data"
     if kinds == {"correlation"}:
         return "the marginals match but the dependence does not: is a Cholesky factor transposed?"
-    if sds.size and np.abs(means.size).max(initial=0) < max(np.abs(sds).max() / 2, 3 * means.error.max(initial=0)):
+    if (
+        sds.size
+        and len(means)
+        and np.median(np.abs(means.size) - 2 * means.error) < np.abs(sds).mean() / 2
+        and "sd" in kinds
+    ):
         typical = np.expm1(np.median(sds))
         if np.mean(sds > 0) > 0.9:
-            return f"means match, every spread is {typical:.0%} wide: are rejections stored? Is the accept step made?"
+            return (
+                f"means mostly match, every spread is {typical:.0%} wide: are rejections stored? Is the accept right?"
+            )
         if np.mean(sds < 0) > 0.9:
-            return f"means match, every spread is {-typical:.0%} narrow: is the accept test too strict?"
-        return "means match but some spreads do not: is the metric or the proposal applied consistently?"
+            return f"means mostly match, every spread is {-typical:.0%} narrow: is the accept test too strict?"
+        return "means mostly match but some spreads do not: is the metric or the proposal applied consistently?"
     return "locations differ: look for a missing Jacobian or Hastings factor, or for a different prior or data"

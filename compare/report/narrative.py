@@ -54,6 +54,7 @@ def reading(name: str, problem: Record) -> list[str]:
         text.append(
             "The data give " + " and ".join(f"{key} = {estimate(entry)}" for key, entry in summary.items()) + "."
         )
+        text.append(goodness_of_fit(exhibits["hubble"]))
         if "h" in summary:
             text.append(_about_h(exhibits["hubble"]["correlation"]))
     if name == "jla-binned":
@@ -86,6 +87,13 @@ def reading(name: str, problem: Record) -> list[str]:
             + "".join(f" Caution: {reason}." for reason in free["health"])
         )
     return text
+
+
+def goodness_of_fit(hubble: Record) -> str:
+    chi_square, freedom = hubble["chi_square"], max(hubble["degrees_of_freedom"], 1)
+    text = f"The best draw has a chi-square of {chi_square:,.1f} for {freedom:,} degrees of freedom."
+    is_off = abs(chi_square - freedom) > max(5 * np.sqrt(2 * freedom), 0.5 * freedom)
+    return text + " That is far off: the errors, or the model, do not describe these data." * bool(is_off)
 
 
 def _about_h(correlation: float) -> str:

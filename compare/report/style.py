@@ -61,5 +61,7 @@ def featured_parameters(problem: Mapping[str, Any], count: int) -> list[str]:
         return names
     troubled = [run for run in problem["runs"].values() if run["verdict"] in ("disagree", "inconclusive")]
     worst = [entry["name"] for run in troubled for entry in run.get("worst", [])[:2] if entry["name"] in summaries[0]]
+    place = {name: index for index, name in enumerate(names)}
     names.sort(key=lambda name: ("[" in name, min(s.get(name, {}).get("ess") or math.inf for s in summaries)))
-    return list(dict.fromkeys(worst + names))[:count]
+    chosen = list(dict.fromkeys(worst + names))[:count]
+    return chosen if worst else sorted(chosen, key=lambda name: ("[" in name, place[name]))

@@ -61,7 +61,11 @@ def estimates(problem: Record, count: int = 12) -> Table:
     names = featured_parameters(problem, count)
     sides = {sampler: run["summary"] for sampler, run in problem["runs"].items() if run["summary"]}
     total = len(next(iter(sides.values()), ()))
-    caption = "Mean ± sd." + (f" {len(names)} of {total:,} quantities, the worst first." if total > len(names) else "")
+    caption = "Mean ± sd." + (
+        f" {len(names)} of {total:,} quantities: scalars, and those that agree or mix worst."
+        if total > len(names)
+        else ""
+    )
     if len(sides) == 1:
         summary, keys = next(iter(sides.values())), ("q5", "median", "q95")
         rows = [

@@ -20,7 +20,7 @@ def show(table: Table) -> None:
     console = Console()
     if table.rows:
         Console(width=None if console.is_terminal else 160).print(layout)
-        print()
+        print(f"{table.caption}\n" if table.caption else "")
 
 
 def show_problem(name: str, problem: Record) -> None:
@@ -35,6 +35,8 @@ def show_problem(name: str, problem: Record) -> None:
 def show_estimates(problem: Record) -> None:
     print("\n".join([*narrative.source_lines(problem), ""]))
     show(tables.estimates(problem))
+    if "hubble" in problem.get("exhibits", {}):
+        print(narrative.goodness_of_fit(problem["exhibits"]["hubble"]))
 
 
 def show_ending(results: Record) -> None:

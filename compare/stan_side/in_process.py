@@ -25,7 +25,7 @@ def explain(error: Exception, where: str) -> InputError:
             "with the stanc of CmdStan 2.32: stanc --auto-format --canonicalize=deprecations model.stan"
         )
     elif "unsupported" in message.lower():
-        message += (
+        message = message.split(" | in: ")[0] + (
             "\nstanli, which gives pyinfer Stan's density in-process, cannot run this program. Build it with "
             "BridgeStan and pass the library: --library model_model.so"
         )

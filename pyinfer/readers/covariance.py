@@ -1,6 +1,7 @@
 """Covariance matrices: a square, a flat list with or without its count, or a NumPy file."""
 
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,10 @@ from pyinfer.readers.cells import Row, check_file, is_number, read_rows, read_te
 ASYMMETRY_TOLERANCE = 1e-3
 
 
-def read_covariance(path: Path, size: int) -> Array:
-    """The symmetric matrix for a table of `size` rows."""
+def read_covariance(path: Path, size: int, table_columns: Sequence[list[str]] = ()) -> Array:
+    """The symmetric matrix for a table of `size` rows; in that table's order, if its rows carry the table's names."""
     check_limit(f"{path}: rows of a covariance matrix", size, MAX_COVARIANCE_ROWS)
-    values = _from_numpy(path) if path.suffix.lower() in (".npy", ".npz") else _from_text(path, size)
+    values, labels = (_from_numpy(path), []) if path.suffix.lower() in (".npy", ".npz") else _from_text(path, size)
     if values.size != size * size:
         side = round(values.size**0.5)
         found = f"a {side} x {side} matrix" if side * side == values.size else f"{values.size:,} values"
@@ -35,6 +36,10 @@ def read_covariance(path: Path, size: int) -> Array:
             f"{path}, row {i + 1}, column {j + 1}: the matrix is not symmetric: "
             f"{matrix[i, j]:g} here, but {matrix[j, i]:g} across the diagonal"
         )
+    places = {label: i for i, label in enumerate(labels)}
+    if len(places) == size and (names := next((c for c in table_columns if set(c) == set(places)), None)):
+        order = [places[name] for name in names]
+        matrix = matrix[np.ix_(order, order)]
     return (matrix + matrix.T) / 2
 
 
@@ -73,12 +78,13 @@ def _from_packed_inverse(upper: Array, size: int) -> Array:
     return np.linalg.inv(inverse + np.triu(inverse, 1).T)
 
 
-def _from_text(path: Path, size: int) -> Array:
+def _from_text(path: Path, size: int) -> tuple[Array, list[str]]:
+    """The values, and the rows' labels if they have any."""
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _from_rows(path, read_rows(path), size)
     lines = read_text(path).splitlines()
     if len(lines) == size * size + 1 and lines[0].strip() == str(size):
-        return to_numbers([line.strip() for line in lines[1:]])  # the large releases, without a Row for each value
+        return to_numbers([line.strip() for line in lines[1:]]), []  # spares large releases a Row for each value
     rows = split_lines(path, lines)
     data = [row for row in rows if not row.is_comment and is_number(row.cells[0])]
     if size > 2 and len(data) >= size * size and any(len(row.cells) == 2 for row in data[1:]):
@@ -86,7 +92,8 @@ def _from_text(path: Path, size: int) -> Array:
     return _from_rows(path, rows, size)
 
 
-def _from_rows(path: Path, rows: list[Row], size: int) -> Array:
+def _from_rows(path: Path, rows: list[Row], size: int) -> tuple[Array, list[str]]:
+    names: list[str] = []
     table = [row.cells for row in rows if not row.is_comment]
     while table and sum(map(is_number, table[0])) * 2 <= len(table[0]):
         table.pop(0)  # a title, or names of columns
@@ -98,12 +105,13 @@ def _from_rows(path: Path, rows: list[Row], size: int) -> Array:
         if all(len(row) == size + 1 for row in table):
             labels = to_numbers([row[0] for row in table])
             if np.isnan(labels).all() or (np.diff(labels) == 1).all() or not any(row[0] for row in table):
+                names = [row[0] for row in table] if np.isnan(labels).all() else []
                 table = [row[1:] for row in table]
         lengths = [len(row) for row in table]
         if size in lengths and set(lengths) != {size}:
             row = next(i for i, length in enumerate(lengths) if length != size)
             raise InputError(f"{path}, row {row + 1}: size mismatch: {lengths[row]} values, not {size}")
-    return to_numbers([cell for row in table for cell in row])
+    return to_numbers([cell for row in table for cell in row]), names
 
 
 def _is_count_or_labels(cells: list[str], rest: list[list[str]]) -> bool:

@@ -47,6 +47,12 @@ def read_homes(data: Path = MINNESOTA, needs_uranium: bool = True) -> Homes:
     if uranium and uranium[0] == table.find("uppm"):
         table.refuse(log_uranium <= 0, uranium[0], "must be above zero")
         log_uranium = np.log(log_uranium)
+    log_radon = table.numbers(radon)
+    for column, values in zip([radon, *uranium], [log_radon, log_uranium], strict=False):
+        is_stray = np.abs(values - np.median(values)) > np.maximum(
+            8, 12 * np.median(np.abs(values - np.median(values)))
+        )
+        table.refuse(is_stray, column, "is far from all the others; is it a missing value?")
     index, counties = _counties(table.texts(county))
     source = {
         "files": {data.name: fingerprint(data)},
@@ -55,7 +61,7 @@ def read_homes(data: Path = MINNESOTA, needs_uranium: bool = True) -> Homes:
         "counties": len(counties),
     }
     basement = 1 - flags if level == table.find("floor") else flags
-    return Homes(index, counties, basement, log_uranium, table.numbers(radon), source)
+    return Homes(index, counties, basement, log_uranium, log_radon, source)
 
 
 def _flags(table: Table, column: int) -> Array:

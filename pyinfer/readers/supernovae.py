@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pyinfer.cosmology import distance_modulus
 from pyinfer.errors import InputError
 from pyinfer.limits import MAX_REDSHIFT
 from pyinfer.parameters import Array
@@ -23,13 +24,15 @@ UNION3 = DATA / "union3_lcparam_full.txt", DATA / "union3_mag_covmat.txt"
 # Column names as `column_key` spells them, the preferred first.
 REDSHIFT = ("zhd", "zcmb", "z", "redshift", "zb")
 HELIOCENTRIC = ("zhel", "zhelio")
-MODULUS = ("mu", "mub", "muobs", "distancemodulus", "modulus", "distmod", "\u03bc")
-MODULUS_ERROR = ("dmu", "muerr", "muerror", "sigmamu", "errmu", "emu", "muerrfinal", "sigma", "error", "err")
+MODULUS = ("mu", "mub", "muobs", "distancemodulus", "modulus", "distmod")
+MODULUS_ERROR = ("dmu", "muerr", "muerror", "sigmamu", "errmu", "emu", "muerrfinal", "muunc", "sigmu")
 MAGNITUDE = ("mb", "mag", "magnitude")
-MAGNITUDE_ERROR = ("dmb", "mberr", "dmag", "magerr", "sigma", "error", "err")
+MAGNITUDE_ERROR = ("dmb", "mberr", "dmag", "magerr", "sigmamb")
+ANY_ERROR = ("sigma", "error", "err", "uncertainty")
 STRETCH, COLOR = ("x1", "stretch"), ("color", "colour", "c")
 HOST_MASS = ("3rdvar", "x3rdvar", "m3rdvar", "hostlogmass", "hostmass", "logmass")
 PANTHEON_LEAST_REDSHIFT = 0.01
+STRAY_MAGNITUDES = 5.0
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,22 @@ def _redshifts(table: Table, column: int) -> Array:
     return z
 
 
+def _error_column(table: Table, value: int, names: Sequence[str]) -> int | None:
+    """A bare "error" belongs to the column just before it, which elsewhere may be the redshift."""
+    following = Table(table.path, table.header[value + 1 : value + 2], [])
+    named = table.find(*names)
+    return value + 1 if named is None and following.find(*ANY_ERROR) is not None else named
+
+
+def _refuse_strays(table: Table, column: int, z: Array, magnitude: Array, errors: Array | float) -> None:
+    """One 0, -9 or 99 that stands for a missing value would move the whole fit."""
+    residual = magnitude - distance_modulus(z, 0.3, 0.7)
+    is_stray = np.abs(residual - np.median(residual)) > np.maximum(STRAY_MAGNITUDES, 10 * np.asarray(errors))
+    table.refuse(
+        is_stray, column, f"is over {STRAY_MAGNITUDES:g} mag off the others' Hubble line; is it a missing value?"
+    )
+
+
 def _describe(table: Table, columns: Sequence[int | None], cov: Path | None) -> dict[str, Any]:
     files = {path.name: fingerprint(path) for path in (table.path, cov) if path}
     return {"files": files, "columns": [table.name(c) for c in columns if c is not None], "cuts": "none"}
@@ -73,11 +92,12 @@ def _describe(table: Table, columns: Sequence[int | None], cov: Path | None) -> 
 def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) -> Moduli:
     """With `bins_of_jla`, a table at JLA's 31 redshifts needs no `cov`: it gets the bundled matrix."""
     table = read_table(data, _is_header)
+    if not table.header and table.width == 3:  # a third column can be many things, so heed any names above it
+        table = read_table(data, _is_header, any_names=True)
     z_column, helio_column, value_column, error_column, kind = _find_columns(table)
     z = _redshifts(table, z_column)
     z_helio = z if helio_column is None else _redshifts(table, helio_column)
     magnitude = table.numbers(value_column)
-    table.refuse(np.abs(magnitude) > 100, value_column, "is not a magnitude; was it a mark for a missing value?")
     errors = None if error_column is None else table.numbers(error_column)
     if errors is not None and error_column is not None:
         table.refuse(errors < 0 if cov else errors <= 0, error_column, "must be above zero")
@@ -85,9 +105,11 @@ def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) 
     if kept.size < 2:
         raise InputError(f"{data}: a fit needs at least two usable rows, and there are {kept.size}")
 
+    _refuse_strays(table, value_column, z, magnitude, 0.0 if errors is None else errors)
+
     adds_errors = errors is not None and (cov is None or kind == "magnitude")
     if cov is not None:
-        matrix = _total_covariance(cov, z.size, errors, adds_errors)
+        matrix = _total_covariance(cov, table, errors, adds_errors)
         factor = cholesky_factor(matrix[np.ix_(kept, kept)], cov, kept + 1)
         covariance = f"{cov.name} plus the squared errors" if adds_errors else f"{cov.name}, as the total"
     elif errors is not None:
@@ -97,7 +119,7 @@ def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) 
         factor = np.linalg.cholesky(read_covariance(cov, z.size)[np.ix_(order, order)])
         covariance = f"the bundled {cov.name}, as the total"
     else:
-        raise InputError(f"{data}: there is no usable column of errors (dmu or dmb), so give the matrix with --cov")
+        raise InputError(f"{data}: no column holds usable errors; name one dmu or dmb, or give the matrix with --cov")
     source = _describe(table, [z_column, helio_column, value_column, error_column if adds_errors else None], cov)
     source |= {"rows": kept.size, "covariance": covariance}
     if kind == "pantheon":
@@ -105,8 +127,14 @@ def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) 
     return Moduli(z[kept], z_helio[kept], magnitude[kept], kind == "modulus", factor, source)
 
 
-def _total_covariance(cov: Path, size: int, errors: Array | None, adds_errors: bool) -> Array:
-    matrix = read_covariance(cov, size)
+def _total_covariance(cov: Path, table: Table, errors: Array | None, adds_errors: bool) -> Array:
+    size = len(table.rows)
+    matrix = read_covariance(
+        cov, size, [[row.cells[i] for row in table.rows] for i in range(min(len(r.cells) for r in table.rows))]
+    )
+    if (variance := np.median(matrix.diagonal())) > 4 or (matrix.diagonal() == 1).all():
+        cause = "an inverse or a correlation matrix, and not a covariance in mag^2"
+        raise InputError(f"{cov}: its diagonal is about {variance:.3g}, so this looks like {cause}")
     if errors is not None and adds_errors:
         matrix[np.diag_indices(size)] += errors**2
     elif errors is not None and np.median(matrix.diagonal() - 0.5 * errors**2) < 0:
@@ -134,13 +162,13 @@ def _find_columns(table: Table) -> tuple[int, int | None, int, int | None, str]:
         if (value := table.find("mbcorr")) is not None:
             return z, helio, value, None, "pantheon"
         if (value := table.find(*MODULUS)) is not None:
-            return z, helio, value, table.find(*MODULUS_ERROR), "modulus"
+            return z, helio, value, _error_column(table, value, MODULUS_ERROR), "modulus"
         if (value := table.find(*MAGNITUDE)) is not None:
             for column in table.find(*STRETCH), table.find(*COLOR):
                 if column is not None:
                     cause = "is not zero, so these magnitudes are not standardised; fit them with jla-lightcurve"
                     table.refuse(table.numbers(column) != 0, column, cause)
-            return z, helio, value, table.find(*MAGNITUDE_ERROR), "magnitude"
+            return z, helio, value, _error_column(table, value, MAGNITUDE_ERROR), "magnitude"
     raise InputError(
         f"{table.path}: expected a redshift (z, zcmb or zHD) and a modulus (mu) or magnitude (mb), "
         f"but the columns are {', '.join(table.header)}"
@@ -164,14 +192,16 @@ def read_light_curves(data: Path = JLA_LIGHT_CURVES, cov: Path | None = None) ->
     z = _redshifts(table, z_column)
     z_helio = z if helio_column is None else _redshifts(table, helio_column)
     magnitude, x1, color, host_mass = (table.numbers(column) for column in others)
-    for column, values in zip(others, (magnitude, x1, color, host_mass), strict=True):
-        table.refuse(np.abs(values) > 90, column, "is far out of range; was it a mark for a missing value?")
+    _refuse_strays(table, others[0], z, magnitude, 0.0)
+    # Surveys give a host too faint to weigh a mass of -9, and count it as light; so do we.
+    for column, values, most in zip(others[1:], (x1, color, host_mass), (8, 3, 15), strict=True):
+        table.refuse(np.abs(values) > most, column, f"is beyond ±{most}; is it a missing value?")
 
     covariance, error_column, description = None, None, "sigma_int alone"
     if cov is not None:
         error_column = table.find(*MAGNITUDE_ERROR)
         errors = None if error_column is None else table.numbers(error_column)
-        covariance = _total_covariance(cov, z.size, errors, adds_errors=True)
+        covariance = _total_covariance(cov, table, errors, adds_errors=True)
         cholesky_factor(covariance, cov, np.arange(z.size) + 1)
         description = f"{cov.name} plus {'' if errors is None else 'the squared errors and '}sigma_int squared"
     source = _describe(table, [z_column, helio_column, *others, error_column], cov) | {"covariance": description}

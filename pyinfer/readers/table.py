@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,18 @@ from pyinfer.parameters import Array
 from pyinfer.readers.cells import Row, is_number, read_rows, to_numbers
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
+_SUMMARIES = {"total", "sum", "mean", "average", "median", "min", "max", "std", "stdev", "count"}
+_GREEK = str.maketrans({"\N{GREEK SMALL LETTER MU}": "mu", "σ": "sigma"})
 _COSMOMC_START = ["name", "zcmb", "zhel", "dz", "mb", "dmb"]
 
 
 def column_key(name: str) -> str:
-    """A name without its case, punctuation or unit: "Log Radon (pCi/L)" becomes "logradon"."""
-    return re.sub(r"[\W_]", "", re.sub(r"(?<=\S)\s*[(\[].*", "", name)).casefold()
+    """A name without its case or punctuation: "z (CMB)" becomes "zcmb"."""
+    return re.sub(r"[\W_]", "", name).casefold().translate(_GREEK)
+
+
+def _key_without_unit(name: str) -> str:
+    return column_key(re.sub(r"(?<=\S)\s*[(\[].*", "", name))
 
 
 @dataclass
@@ -34,8 +41,8 @@ class Table:
 
     def find(self, *keys: str) -> int | None:
         """The column of the first of `keys` that the header has."""
-        known = [column_key(name) for name in self.header]
-        for key in keys:
+        spellings = [list(map(spell, self.header)) for spell in (column_key, _key_without_unit)]
+        for known, key in product(spellings, keys):
             if known.count(key) > 1:
                 raise InputError(f"{self.path}: two columns are named {self.header[known.index(key)]!r}")
             if key in known:
@@ -77,7 +84,11 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], any_names
     usual = Counter(count for count in numeric if count).most_common(1)[0][0]
     first = next(i for i, count in enumerate(numeric) if count >= usual)
 
-    named = [i for i in range(first) if is_header([column_key(name) for name in _names(rows[i])])]
+    named = [
+        i
+        for i in range(first)
+        if any(is_header(list(map(spell, _names(rows[i])))) for spell in (column_key, _key_without_unit))
+    ]
     if named:
         # A line of remarks can mention the columns too; the header is the one as wide as the data.
         start = min(reversed(named), key=lambda i: abs(len(_names(rows[i])) - len(rows[first].cells)))
@@ -95,6 +106,8 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], any_names
             header = _names(above[0])  # names, though none that the caller knows
     while not any(map(is_number, body[-1].cells)) and len(body[-1].cells) != len(body[0].cells):
         body.pop()  # a note under the table
+    while len(body) > 1 and column_key(body[-1].cells[0]) in _SUMMARIES:
+        body.pop()
     return _aligned(Table(path, header, body))
 
 

@@ -133,6 +133,13 @@ def test_a_subtly_wide_sampler_is_confirmed_by_a_fresh_run():
     assert run.draws.shape[1] >= 4000
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_tail_that_stan_finds_hard_is_not_held_against_us(seed):
+    """With w free, the posterior is a curved ridge whose low-omega_m end a long step misses without diverging."""
+    problem = replace(load_problem("jla-binned", cosmology="flat-wcdm"), adapt_delta=0.8)
+    assert compare.against_stan(problem, ["auto", "stan-dense"], repeats=1, seed=seed).verdicts["auto"] != "disagree"
+
+
 def test_only_agreeing_rows_are_ranked_and_against_the_best_opponent():
     def row(verdict, speed):
         return {"verdict": verdict, "ess_per_second": speed}
@@ -250,6 +257,7 @@ def test_a_library_with_bridgestans_interface(tmp_path):
         ("data { int N; } parameters { real x; }", "{}", "N"),
         ("parameters { real x; }", '{\n"N": }', "line 2"),
         ("parameters { tuple(real, real) x; }", "{}", "--library"),
+        ("transformed data { real m = normal_rng(0, 1); } parameters { real x; }", "{}", "random numbers"),
         ('#include "gone.stan"', "{}", "gone.stan"),
         ("generated quantities { real x = 1; }", "{}", "no parameters"),
         ('parameters { real x; } model { if (x < 99) reject("never"); }', "{}", "never"),

@@ -72,27 +72,18 @@ def test_integration_reproduces_the_right_answers(name):
             assert found == pytest.approx(float(text), abs=half_unit(text)), parameter
 
 
-def least_chi_square(target):
-    def chi_square(theta):
-        inside = np.minimum(theta - target.lower, target.upper - theta)
-        if (inside <= 0).any():
-            return np.inf
-        with np.errstate(invalid="ignore"):
-            jacobian = np.nansum(
-                np.log((theta - target.lower) * (target.upper - theta) / (target.upper - target.lower))
-            )
-        return -2 * (target.log_prob(target.unconstrain(theta)) - jacobian)
-
-    start = pyinfer.sample(target, seed=1, check=False).draws.mean(axis=(0, 1))
-    return minimize(chi_square, start, method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-9, "maxiter": 5000})
+def least_chi_square(problem):
+    start = pyinfer.sample(problem.target, seed=1, check=False).draws.mean(axis=(0, 1))
+    options = {"xatol": 1e-7, "fatol": 1e-9, "maxiter": 5000}
+    return minimize(problem.model.chi_square, start, method="Nelder-Mead", options=options)
 
 
 def test_least_chi_squares():
-    assert least_chi_square(load_problem("jla-binned").target).fun == pytest.approx(33.621, abs=5e-4)
+    assert least_chi_square(load_problem("jla-binned")).fun == pytest.approx(33.621, abs=5e-4)
     assert load_problem("jla-binned").exact.correlation == pytest.approx(-0.6606, abs=5e-5)
-    union3 = least_chi_square(load_problem("supernovae").target)
+    union3 = least_chi_square(load_problem("supernovae"))
     assert (union3.x[0], union3.fun) == (pytest.approx(0.3559, abs=5e-5), pytest.approx(23.96, abs=5e-3))
-    wcdm = least_chi_square(load_problem("supernovae", cosmology="flat-wcdm").target)
+    wcdm = least_chi_square(load_problem("supernovae", cosmology="flat-wcdm"))
     assert wcdm.x[:2] == pytest.approx([0.244, -0.736], abs=1e-3)
 
 

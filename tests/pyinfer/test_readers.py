@@ -181,12 +181,17 @@ GOOD = "z mu\n" + "\n".join(f"{z} {mu}" for z, mu in zip(Z, MU, strict=True))
         (GOOD, MATRIX - np.diag([0, 0, 1, 0]), "cov.txt, row 3: the matrix is not positive definite"),
         (GOOD, np.where(np.eye(4), MATRIX, np.nan), "cov.txt, row 1, column 2: the value is missing"),
         (GOOD, None, "--cov"),
+        (GOOD.replace("38.3", "99.99"), MATRIX, "row 2 .*Hubble line"),
+        (GOOD.replace("38.3", "0"), MATRIX, "row 2 .*Hubble line"),
+        (GOOD, np.linalg.inv(MATRIX), "looks like an inverse"),
+        ("z,error,mu\n0.1,0.001,38.3\n0.2,0.001,40", None, "no column holds usable errors"),
+        ("# zspec DM variance\n0.1 38.3 0.01\n0.2 40 0.01", None, "the columns are zspec, DM, variance"),
         (GOOD.replace("z mu", "a b"), MATRIX, "expected a redshift"),
         ("\n".join(" ".join(map(str, row)) for row in ROWS), MATRIX / 100, "not the total covariance"),
         (JLA_LIGHT_CURVES.read_text(), None, "row 1 .*not standardised; fit them with jla-lightcurve"),
         ("", None, "no rows of numbers"),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_refusals_name_the_file_row_and_cause(write, table, matrix, message):
     cov = None if matrix is None else write(matrix_text(matrix, str(len(matrix))), "cov.txt")
@@ -222,3 +227,24 @@ def test_a_pickled_matrix_is_not_loaded(tmp_path):
 def test_too_large_a_matrix_is_refused_before_it_is_read(tmp_path):
     with pytest.raises(InputError, match="above the limit"):
         read_covariance(tmp_path / "never opened", 50_000)
+
+
+@pytest.mark.parametrize("header", ["z,sigma(z),mu,d(mu)", "z (CMB),z (helio),μ,σ_μ", "z,err,mu (mag),err"])
+def test_the_right_column_is_taken_for_the_errors(write, header):
+    rows = [f"{z},{z},{mu},{error}" for z, mu, error in ROWS[1:]]
+    assert read_moduli(write("\n".join([header, *rows, "Mean,0.3,39,0.1"]))).cholesky.tolist() == ERROR
+
+
+def test_a_labelled_matrix_follows_its_labels(tmp_path):
+    names = ["sn a", "sn b", "sn c", "sn d"]
+    pd.DataFrame({"name": names, "z": Z, "mu": MU}).to_csv(tmp_path / "table.csv", index=False)
+    pd.DataFrame(MATRIX, names, names).iloc[::-1, ::-1].to_csv(tmp_path / "cov.csv")
+    factor = read_moduli(tmp_path / "table.csv", tmp_path / "cov.csv").cholesky
+    assert factor @ factor.T == pytest.approx(MATRIX)
+
+
+def test_marks_for_missing_values_are_refused(write):
+    with pytest.raises(InputError, match=r"row 1 .*color"):
+        read_light_curves(write(JLA_LIGHT_CURVES.read_text().replace("-0.012353", "-9")))
+    with pytest.raises(InputError, match=r"row 3 .*log_radon"):
+        read_homes(write("\n".join(",".join(map(str, row)) for row in HOMES).replace("1.1", "-999")))
