@@ -104,7 +104,7 @@ def _chain(density: Density, x: Array, warmup: int, draws: int, rng: Generator, 
             log_step = math.log(5.0) - math.sqrt(count) / 0.05 * shortfall
             averaged += count**-0.75 * (log_step - averaged)
             step = math.exp(averaged if i == warmup - 1 and bug != LAST_STEP_KEPT else log_step)
-        if i == warmup // 2:
+        if 0 < i == warmup // 2:
             count, shortfall = 0, 0.0
             for j in range(0 if bug == NO_METRIC else x.size):
                 scale[j] = chain[: i + 1, j].std() + 1e-6
