@@ -150,4 +150,5 @@ class RadonModel:
 
 def _derive_intercepts(theta: Array, a: Array) -> None:
     if a.shape[-1]:
-        a[...] = theta[..., -3, None] + theta[..., -2, None] * theta[..., :-5]
+        np.multiply(theta[..., -2, None], theta[..., :-5], out=a)
+        a += theta[..., -3, None]

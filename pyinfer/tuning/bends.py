@@ -12,6 +12,7 @@ from pyinfer.tuning.metric import misfit
 
 MAX_SKEW, LONG_TAIL = 2.0, 0.25
 CANDIDATES = 3
+FUNNEL_BURDEN = 4.0
 WORTHWHILE = 0.93  # a bend must leave less than this share of the burden
 # A term is kept only in so far as it explains more than this many times what noise would.
 NOISE_FACTOR = 3.0
@@ -37,11 +38,7 @@ def add_bends(
     left = misfit(*whitened(linear, draws, gradients))
     for _ in range(MAX_BENDS):
         trials, goal = [], WORTHWHILE / price * burden(left)
-        for driver in np.argsort(-left)[:CANDIDATES]:
-            # A fit costs as much as thousands of cheap gradients, so skip one that could hardly pay.
-            at_best = np.delete(left, driver) * (1 - left[driver] / left.sum())
-            if left[driver] < 0.3 * left.max() or burden(at_best) > 0.85 * goal:
-                break
+        for driver in _candidates(linear, draws, gradients, left, goal):
             bend = fit_bend(draws.reshape(-1, left.size), gradients.reshape(-1, left.size), driver)
             if bend is None:
                 continue
@@ -56,6 +53,21 @@ def add_bends(
         drivers.insert(0, driver)
         bends.insert(0, bend)
     return linear._replace(drivers=np.array(drivers), bends=np.array(bends)) if bends else linear
+
+
+def _candidates(linear: Frame, draws: Array, gradients: Array, left: Array, goal: float) -> list[int]:
+    """The coordinates that fit worst, and the one that best tracks the others' widths, as a funnel's scale does."""
+    chosen = []
+    for driver in np.argsort(-left)[:CANDIDATES]:
+        # A fit costs as much as thousands of cheap gradients, so skip one that could hardly pay.
+        at_best = np.delete(left, driver) * (1 - left[driver] / left.sum())
+        if left[driver] >= 0.3 * left.max() and burden(at_best) <= 0.85 * goal:
+            chosen.append(int(driver))
+    if burden(left) > FUNNEL_BURDEN:
+        x = (draws - linear.center).reshape(-1, left.size)
+        narrowness = np.log(np.abs(gradients) + 1e-300).reshape(x.shape).sum(axis=1)
+        chosen.append(int(np.nan_to_num(np.abs((narrowness - narrowness.mean()) @ x) / x.std(axis=0)).argmax()))
+    return list(dict.fromkeys(chosen))
 
 
 def fit_bend(x: Array, gradients: Array, driver: int) -> Array | None:
@@ -81,7 +93,9 @@ def fit_bend(x: Array, gradients: Array, driver: int) -> Array | None:
     )
     if min(np.abs(triangle.diagonal()).min(), np.abs(shift_triangle.diagonal()).min()) < 1e-3:
         return None
-    shift = _shift(shift_basis, x, gradients, None)
+    # In a deep funnel an unweighted mean misses the neck by many of its widths. Gradients alone give first weights.
+    rough = -basis[:, 1:2] @ (basis[:, 1:2].T @ np.log(np.abs(gradients) + 1e-300))
+    shift = _shift(shift_basis, x, gradients, np.exp(rough) if rough.std(axis=0).max() > 0.5 else None)
     spread = _spread(basis, x - shift_basis @ shift, gradients)
     if spread[1:].any():
         shift = _shift(shift_basis, x, gradients, np.exp(basis @ spread))

@@ -169,6 +169,12 @@ def test_auto_on_neals_funnel_agrees_or_says_that_it_has_not_converged(seed):
     assert any(w.category is ConvergenceWarning for w in caught) or compare.agreement(run, exact)
 
 
+def test_auto_opens_neals_funnel_with_a_bend():
+    run = sample(Target(funnel, 10), draws=4000)
+    assert run.tuning["bends"] > 0
+    assert_matches(run, {"x[1]": ("0.0000", "3.0000")})
+
+
 def test_chains_in_different_modes_are_reported():
     def two_modes(x):
         return np.logaddexp(normal(x - 20), normal(x + 20))
