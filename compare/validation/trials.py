@@ -55,13 +55,12 @@ def run_trial(
 ) -> Trial:
     """`earlier` says what a transition costs; without it a short pilot finds out."""
     target, start = exact_target(name), time.monotonic()
-    if earlier is None:
-        earlier = _attempt(subject, is_kernel, target, 0, seed + 1, start + seconds)
-        if earlier.fault:
-            return earlier
-    cost = max(1.0, (earlier.evaluations - earlier.setup_evaluations) / earlier.transitions)
+    trial = earlier or _attempt(subject, is_kernel, target, 0, seed + 1, start + seconds)
+    cost = max(1.0, (trial.evaluations - trial.setup_evaluations) / trial.transitions)
     transitions = int(min(budget / cost, MAX_VALUES / target.dim))
-    trial = _attempt(subject, is_kernel, target, transitions, seed, start + seconds)
+    if earlier or (not trial.fault and (is_kernel or transitions > 1.5 * trial.transitions)):
+        deadline, start = start + seconds, time.monotonic()
+        trial = _attempt(subject, is_kernel, target, transitions, seed, deadline)
     trial.seconds = time.monotonic() - start
     return trial
 
@@ -73,11 +72,11 @@ def _attempt(
     if is_kernel:
         paths = PATHS if transitions else 10
         points = _exact_start_paths(load(subject), evaluator, paths, max(4, transitions // paths), seed)
-        trial = Trial(evaluator.evaluations, points[:, 1:, 0].size)
+        trial = Trial(max(1, evaluator.evaluations), points[:, 1:, 0].size)
     else:
         draws = max(LEAST_DRAWS, transitions // CHAINS)
         points, evaluations = _chains(subject, evaluator, draws, seed)
-        trial = Trial(evaluations, CHAINS * draws, setup_evaluations=evaluations * WARMUP // (WARMUP + draws))
+        trial = Trial(max(1, evaluations), CHAINS * draws, setup_evaluations=evaluations * WARMUP // (WARMUP + draws))
 
     z = target.scores(points)
     if not np.isfinite(points).all() or np.isnan(z).any():

@@ -26,7 +26,7 @@ from pyinfer.errors import InputError
 NOT_TESTED = "not tested"
 CORE_EVALUATIONS, OTHER_EVALUATIONS = 1_200_000, 400_000
 STAGES = (1 / 16, 1 / 4, 1.0)
-CONFIRMATION = 2.0  # the length of a trial that follows up a suspicion from the last stage
+FOLLOW_UPS, LONGEST_FOLLOW_UP = 2, 2.0  # of a suspicion: how many, and the most that one has of the budget
 TIME_LIMIT = 120.0
 
 
@@ -37,13 +37,22 @@ class _Progress:
     name: str
     trial: Trial | None = None
     share: float = 0.0  # of the full budget, that `trial` had
+    count: int = 0
     suspects: Differences | None = None
     bias: str = ""
     found: Differences | None = None
     failure: WorkFailed | None = None
+    was_cut_short: bool = False
+
+    def affordable(self, seconds: float) -> float:
+        """The density calls, after warm-up, that fit into `seconds` with some to spare."""
+        if self.trial is None:
+            return math.inf if seconds > 0 else 0.0
+        return 0.8 * seconds * self.trial.evaluations / self.trial.seconds - self.trial.setup_evaluations
 
     def update(self, trial: Trial, share: float, level: float) -> None:
         earlier, suspects, self.trial, self.share, self.suspects = (self.trial, self.suspects, trial, share, None)
+        self.count += 1
         self.bias = trial.fault or _breakdown(self.name, earlier, trial)
         if trial.differences is not None and not self.bias:
             if suspects is not None and len(found := trial.differences.confirmed(suspects, level)):
@@ -120,24 +129,37 @@ def validate(
     with _lanes(subject, time_limit is not None) as (lanes, call):
         deadline = time.monotonic() + (time_limit or math.inf)
 
-        def advance(state: _Progress, share: float) -> None:
-            left = deadline - time.monotonic()
-            expected = state.trial.seconds * share / state.share if state.trial else 0.0
+        def attempt(state: _Progress, share: float) -> bool:
+            """Run one trial, of `share` of the budget or what there is time for. False if it would add nothing."""
+            is_core = TARGETS[state.name].is_core
+            full = budget * (CORE_EVALUATIONS if is_core else OTHER_EVALUATIONS)
             # No one target may use up the others' time.
-            allowed = min(left, (time_limit or math.inf) / (2 if TARGETS[state.name].is_core or state.suspects else 6))
-            if any(other.bias or _is_fatal(other) for other in states) or expected >= allowed:
-                return
-            size = int(share * budget * (CORE_EVALUATIONS if TARGETS[state.name].is_core else OTHER_EVALUATIONS))
-            arguments = kernel, state.name, size, state.trial, derive_seed(seed, state.name, share), allowed
+            allowed = min(
+                deadline - time.monotonic(), (time_limit or math.inf) / (3 if is_core or state.suspects else 8)
+            )
+            size = min(share * full, state.affordable(allowed))
+            state.was_cut_short = size < share * full or isinstance(state.failure, OutOfTime)
+            done = state.trial.evaluations - state.trial.setup_evaluations if state.trial else 0
+            is_due = state.suspects is not None or (is_core and state.count == 1)  # whatever the size
+            is_worthwhile = size > 1.5 * done or (is_due and state.affordable(allowed) > 0.5 * done)
+            size = max(size, min(done, state.affordable(allowed)))
+            if state.failure or not is_worthwhile or any(other.bias or _is_fatal(other) for other in states):
+                return False
+            arguments = kernel, state.name, int(size), state.trial, derive_seed(seed, state.name, state.count), allowed
             try:
-                state.update(call(allowed + 1, *arguments), share, LEVEL / len(states))
+                state.update(call(allowed + 1, *arguments), size / full, LEVEL / len(states))
             except WorkFailed as failure:
                 state.failure = failure
+            return True
 
-        for share in (*STAGES, CONFIRMATION):
-            waiting = [s for s in states if s.failure is None and (share != CONFIRMATION or s.suspects is not None)]
-            waiting.sort(key=lambda state: state.suspects is None)
-            list(lanes.map(advance, waiting, [share] * len(waiting)))
+        def advance(state: _Progress, share: float) -> None:
+            attempt(state, share)
+            for _ in range(FOLLOW_UPS):
+                if state.suspects is None or not attempt(state, min(4 * state.share, LONGEST_FOLLOW_UP)):
+                    break
+
+        for share in STAGES:
+            list(lanes.map(advance, states, [share] * len(states)))
     for state in filter(_is_fatal, states):
         raise WorkFailed(f"the {'kernel' if kernel else 'sampler'} failed on the {state.name}: {state.failure}")
     return _conclude(states, kernel)
