@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,9 @@ from pyinfer.driver import sample
 from pyinfer.parameters import Array
 from pyinfer.target import Evaluator
 
-problem = cache(load_problem)
-
 
 def against_stan_draws(sampler: str, seed: int) -> str:
-    jla = problem("jla-binned")
+    jla = load_problem("jla-binned")
     ours = find_row(sampler).longer(jla, 20_000 if sampler == "mh" else 2_500, 2 * seed)
     return agreement(ours, find_row("stan-fast-dense").longer(jla, 2_500, 2 * seed + 1)).verdict
 
@@ -39,7 +37,7 @@ def autoregressive(correlation: float, draws: int, seed: int) -> str:
 
 
 def with_reruns(sampler: str, seed: int) -> str:
-    jla, row = problem("jla-binned"), find_row(sampler)
+    jla, row = load_problem("jla-binned"), find_row(sampler)
     return judge(jla, row, row.timed(jla, seed), Reference(jla, seed, 60), seed, 60, None)[0].verdict
 
 
