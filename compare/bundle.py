@@ -1,6 +1,7 @@
 """The output folder. Files are staged and then renamed, so a kill or a full disk leaves each bundle whole."""
 
 import hashlib
+import io
 import json
 import math
 import os
@@ -12,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
+import h5py
 import numpy as np
 from filelock import FileLock, Timeout
 
@@ -122,8 +125,7 @@ class Bundle:
     def save_run(self, problem: str, sampler: str, run: Run) -> str:
         """Returns the file's path within the bundle. Nothing refers to it until the next `commit`."""
         relative = self._draws / safe_name(problem) / f"{safe_name(sampler)}.nc"
-        # HDF5 can crash on a full disk, so it writes to memory.
-        write_files({self.working / relative: run.to_arviz().to_netcdf(engine="h5netcdf")})
+        write_files({self.working / relative: _as_netcdf(run)})
         return relative.as_posix()
 
     def commit(self, results: dict[str, Any], pages: Mapping[str, bytes]) -> None:
@@ -147,6 +149,22 @@ class Bundle:
             for empty in place / "figures", place / "draws", place:
                 with suppress(OSError):
                     empty.rmdir()
+
+
+def _as_netcdf(run: Run) -> bytes:
+    """In memory, as HDF5 can crash on a full disk; and not through xarray, which takes a second to import Dask."""
+    content = io.BytesIO()
+    with h5netcdf.File(content, "w") as file:
+        for name, (variables, coordinates, attributes) in run.groups().items():
+            group = file.create_group(name)
+            group.attrs.update(attributes)
+            group.dimensions = {axis: len(values) for axis, values in coordinates.items()}
+            along_axes = {axis: ((axis,), values, {}) for axis, values in coordinates.items()}
+            for key, (axes, values, about) in (along_axes | variables).items():
+                kind = {"U": h5py.string_dtype(), "b": np.int8}.get(values.dtype.kind, values.dtype)
+                variable = group.create_variable(key, axes, kind, values.astype(kind, copy=False))
+                variable.attrs.update(about | ({"dtype": "bool"} if values.dtype == bool else {}))
+    return content.getvalue()
 
 
 def _link_or_copy(source: str, target: str) -> None:

@@ -63,10 +63,8 @@ class Run:
         parameters = tuple(Parameter(self.names[i], derived=not sampled[i]) for i in columns)
         return replace(self, parameters=parameters, draws=self.draws[..., columns])
 
-    def to_arviz(self) -> Any:
-        """The `xarray.DataTree` that ArviZ reads."""
-        import xarray as xr
-
+    def groups(self) -> dict[str, tuple[dict[str, Any], dict[str, Array], dict[str, Any]]]:
+        """ArviZ's layout: for each group, its variables as (axes, values, attributes), coordinates and attributes."""
         index = {"chain": np.arange(self.draws.shape[0]), "draw": np.arange(self.draws.shape[1])}
         variables, coordinates = {}, dict(index)
         for parameter, block in blocks(self.parameters, self.draws):
@@ -78,10 +76,14 @@ class Run:
             attributes = {"pyinfer_name": parameter.name, "units": parameter.unit, "derived": int(parameter.derived)}
             variables[key] = ((*index, *axes), block, attributes)
         about = {"sampler": self.sampler, "pyinfer_identity": self.identity, "walkers": int(self.walkers)}
-        groups = {"posterior": xr.Dataset(variables, coordinates, about)}
-        if self.stats:
-            groups["sample_stats"] = xr.Dataset({k: (tuple(index), v) for k, v in self.stats.items()}, index)
-        return xr.DataTree.from_dict(groups)
+        stats = {name: (tuple(index), values, {}) for name, values in self.stats.items()}
+        return {"posterior": (variables, coordinates, about)} | ({"sample_stats": (stats, index, {})} if stats else {})
+
+    def to_arviz(self) -> Any:
+        """The `xarray.DataTree` that ArviZ reads."""
+        import xarray as xr
+
+        return xr.DataTree.from_dict({name: xr.Dataset(*group) for name, group in self.groups().items()})
 
     def summary(self) -> Any:
         """A `pandas.DataFrame` of estimates and diagnostics, one row a scalar."""

@@ -3,10 +3,12 @@ import resource
 import shutil
 import signal
 import time
+import warnings
 
 import numpy as np
 import psutil
 import pytest
+import xarray as xr
 from playwright.sync_api import sync_playwright
 
 import compare
@@ -113,6 +115,18 @@ def test_odd_parameter_names_survive_saving(cli, tmp_path):
     (tmp_path / "model.py").write_text(f"import pyinfer\ntarget = pyinfer.Target(lambda x: -x @ x, names={NASTY!r})")
     assert cli("fit", f"{tmp_path / 'model.py'}:target", "--out", tmp_path / "out")[0] == 0
     assert compare.load_draws(next((tmp_path / "out").rglob("*.nc"))).names == NASTY
+
+
+def test_arviz_opens_the_saved_draws(tmp_path):
+    run = pyinfer.sample(compare.load_problem("radon-uranium").target, "nuts", draws=50, seed=1, check=False)
+    path = tmp_path / Bundle(tmp_path).save_run("radon", "nuts", run)
+    assert xr.open_datatree(path, engine="h5netcdf").identical(run.to_arviz())
+    with warnings.catch_warnings(action="ignore"):
+        import arviz
+
+        opened = arviz.from_netcdf(path)
+    assert np.array_equal(opened.posterior["a"].sel(a_dim_0="Wilkin"), run["a[Wilkin]"])
+    assert opened.sample_stats["diverging"].dtype == bool
 
 
 def test_results_display_in_a_notebook():
