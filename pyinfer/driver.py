@@ -186,8 +186,10 @@ class _Progress:
         self.warmup_transitions: int | None = None
 
     def refresh(self) -> None:
+        if self._show is False:  # even a hidden bar makes a process-wide lock, which a killed worker would leak
+            return
         if self._bar is None:
-            hidden = None if self._show is None else not self._show
+            hidden = False if self._show else None
             self._bar = tqdm(desc=f"{self._sampler} warm-up", unit=" draws", leave=False, disable=hidden)
         if self.warmup_transitions is not None and self._bar.total is None:
             self._bar.set_description(self._sampler, refresh=False)
