@@ -49,4 +49,4 @@ if __name__ == "__main__":
         title = f"{dim:,} dimensions (auto's peak memory {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB)"
         tracemalloc.stop()
         problem = Problem("normal", title, target, {"plain": program})
-        compare_rows(title, problem, ["auto", "peer-nutpie-diag"], seeds=5 if dim < 10_000 else 1)
+        compare_rows(title, problem, ["auto", "peer-nutpie-diag"], seeds=3 if dim < 10_000 else 1)

@@ -9,7 +9,7 @@ from compare.problems import Problem
 from compare.rows.registry import find_row
 
 
-def compare_rows(title: str, problem: Problem, samplers: list[str], seeds: int = 5) -> None:
+def compare_rows(title: str, problem: Problem, samplers: list[str], seeds: int = 3) -> None:
     """Print medians over the seeds, and the first row's ESS per second over that of the best other."""
     timings: dict[str, list[dict[str, Any]]] = {name: [] for name in samplers}
     with threadpool_limits(1):
