@@ -16,6 +16,8 @@ from pyinfer.errors import PyinferError
 
 T = TypeVar("T")
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
+# loky would take a worker that keeps a reference run for one that leaks, and restart it.
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 class WorkFailed(PyinferError):
@@ -48,7 +50,7 @@ class Worker:
         if self._executor is None:
             multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may not have children
             self._executor = loky.ProcessPoolExecutor(
-                1, initializer=_settle_in, initargs=(os.getpid(), self._core), env=ONE_THREAD
+                1, initializer=_settle_in, initargs=(os.getpid(), self._core), env=ONE_THREAD | _NO_RESTARTS
             )
         future = self._executor.submit(function, *arguments)
         try:
