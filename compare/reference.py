@@ -71,4 +71,4 @@ class Reference:
                 draws *= 3
             else:
                 break
-        return NoReference(f"{row.name} at adapt_delta {run.tuning['adapt_delta']} has {'; '.join(health.reasons)}")
+        return NoReference(f"{row.name} at adapt_delta {run.tuning['adapt_delta']}: {'; '.join(health.reasons)}")
