@@ -159,7 +159,7 @@ def _as_netcdf(run: Run) -> bytes:
             group = file.create_group(name)
             group.attrs.update(attributes)
             group.dimensions = {axis: len(values) for axis, values in coordinates.items()}
-            along_axes = {axis: ((axis,), values, {}) for axis, values in coordinates.items()}
+            along_axes: dict[str, Any] = {axis: ((axis,), values, {}) for axis, values in coordinates.items()}
             for key, (axes, values, about) in (along_axes | variables).items():
                 kind = {"U": h5py.string_dtype(), "b": np.int8}.get(values.dtype.kind, values.dtype)
                 variable = group.create_variable(key, axes, kind, values.astype(kind, copy=False))

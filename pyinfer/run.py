@@ -76,7 +76,7 @@ class Run:
             attributes = {"pyinfer_name": parameter.name, "units": parameter.unit, "derived": int(parameter.derived)}
             variables[key] = ((*index, *axes), block, attributes)
         about = {"sampler": self.sampler, "pyinfer_identity": self.identity, "walkers": int(self.walkers)}
-        stats = {name: (tuple(index), values, {}) for name, values in self.stats.items()}
+        stats: dict[str, Any] = {name: (tuple(index), values, {}) for name, values in self.stats.items()}
         return {"posterior": (variables, coordinates, about)} | ({"sample_stats": (stats, index, {})} if stats else {})
 
     def to_arviz(self) -> Any:
