@@ -33,7 +33,8 @@ def agreement(a: Any, b: Any, *, names: Sequence[str] | None = None, discard: fl
             f"no parameter names match: A has {_listed(first.names)}, and B has {_listed(second.names)}. "
             "An array's columns can be named with --names"
         )
-    if len(first.names) != len(second.names) and all(n.startswith("x[") for n in first.names + second.names):
+    are_bare = all(run.sampler == "saved" and all(n.startswith("x[") for n in run.names) for run in (first, second))
+    if are_bare and len(first.names) != len(second.names):
         raise InputError(f"A has {len(first.names)} unnamed columns and B has {len(second.names)}; which are the same?")
     notes = [f"{side}: {run.tuning['note']}" for side, run in (("A", first), ("B", second)) if "note" in run.tuning]
     for side, run, shared in ("A", first, set(in_a)), ("B", second, set(in_b)):
