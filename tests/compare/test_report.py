@@ -178,8 +178,10 @@ def test_a_damaged_or_newer_bundle_is_refused_by_name(cli, earlier, change, word
     assert (status, words in printed) == (2, True), printed
 
 
-@pytest.mark.parametrize("limit", [20_000, 200_000])
-def test_a_full_disk_leaves_the_earlier_bundle_whole(earlier, limit):
+@pytest.mark.parametrize("too_large", ["*.nc", "report.html"])
+def test_a_full_disk_leaves_the_earlier_bundle_whole(earlier, cli, tmp_path, too_large):
+    cli("fit", "jla-binned", "--draws", 500, "--out", tmp_path / "roomy")
+    limit = next((tmp_path / "roomy").rglob(too_large)).stat().st_size - 2000
     before = snapshot(earlier)
     process = start(
         "fit",
