@@ -131,9 +131,15 @@ class Bundle:
     def commit(self, results: dict[str, Any], pages: Mapping[str, bytes]) -> None:
         """`pages` are the report and its figures, by their paths within the bundle."""
         place = self.folder if results["complete"] else self.working
-        if place != self.working and (self.working / self._draws).exists():
-            shutil.copytree(self.working / self._draws, place / self._draws, copy_function=_link_or_copy)
-        publish(place, pages, as_json(results))
+        is_promoted = place != self.working and (self.working / self._draws).exists()
+        try:
+            if is_promoted:
+                shutil.copytree(self.working / self._draws, place / self._draws, copy_function=_link_or_copy)
+            publish(place, pages, as_json(results))
+        except (OSError, InputError):
+            if is_promoted:  # the originals stay in `unfinished/`
+                shutil.rmtree(place / self._draws, ignore_errors=True)
+            raise
         _remove_draws(place, keep=self._draws.name)
         if results["complete"]:
             self._remove_unfinished()
