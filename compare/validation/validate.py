@@ -270,9 +270,7 @@ def _conclude(states: list[_Progress], is_kernel: bool) -> Validation:
         return Validation(INCONCLUSIVE, reason, sensitivity=sensitivity, targets=rows)
     reason = f"no bias on any target, and agreement on {len(with_verdict[AGREE])} of {len(rows)}"
     reason += f"; not tested: {', '.join(with_verdict[NOT_TESTED])}" if with_verdict[NOT_TESTED] else ""
-    cut_short = [
-        state.name for state in states if state.share < 1 and state.trial and not isinstance(state.failure, Declined)
-    ]
+    cut_short = [state.name for state in states if state.was_cut_short]
     notes = [f"The time limit shortened the trials on: {', '.join(cut_short)}"] if cut_short else []
     return Validation(AGREE, reason, sensitivity=sensitivity, notes=notes, targets=rows)
 

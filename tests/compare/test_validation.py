@@ -119,6 +119,11 @@ def test_a_hang_is_cut_off():
         compare.validate(lambda target, x, rng: time.sleep(600), kernel=True, time_limit=2)
 
 
+def test_the_time_limit_is_not_blamed_when_there_is_none():
+    result = validate("nuts", budget=0.02)  # so small that later stages would add nothing, and are skipped
+    assert (result.verdict, result.notes) == ("agree", [])
+
+
 def test_gradient_check():
     def density(x):
         return -np.cosh(x).sum()
