@@ -20,7 +20,6 @@ from pyinfer.parameters import Array, Parameter
 from pyinfer.readers.radon import Homes
 from pyinfer.target import Target
 
-FORMS = ("pooled", "unpooled", "partial", "uranium-centered", "uranium")
 PRIOR_SD = 5.0
 FIXED, CENTERED, NON_CENTERED = range(3)  # how the intercepts get their prior
 SETTINGS, COUNTS, MEAN_BASEMENT, MEAN_URANIUM, MEAN_RADON, WITHIN = range(6)
