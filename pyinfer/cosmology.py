@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
 
+from pyinfer.engine.elementary import exp, log
 from pyinfer.engine.jit import inline, jit
 from pyinfer.engine.vectors import add_rows, fill, multiply
 from pyinfer.errors import InputError
@@ -19,8 +20,9 @@ from pyinfer.parameters import Array
 
 SPEED_OF_LIGHT = 299_792.458  # km/s
 MAGNITUDES_PER_LOG = 5 / math.log(10)
+FLAT = 1e-12  # a smaller omega_k is rounding
 # Rows of the working space that `log_distances` fills and `pull_back_distances` reads.
-INVERSE, MEAN, SLOPE, BY_MATTER, BY_LAMBDA, BY_W, BY_CURVATURE, WORK_ROWS = range(8)
+INVERSE, MEAN, BY_MEAN, BY_INVERSE, WORK_ROWS = range(5)
 
 
 @inline
@@ -29,7 +31,7 @@ def expansion_squared(
 ) -> tuple[float, float, float, float]:
     """E(z)^2, then its derivatives by omega_m, omega_lambda and w. Stan's twin is in stan/include."""
     matter, curvature = one_plus_z**3, one_plus_z**2
-    dark = 1.0 if w == -1.0 else math.exp(3.0 * (1.0 + w) * s)
+    dark = 1.0 if w == -1.0 else exp(3.0 * (1.0 + w) * s)
     value = omega_m * matter + omega_lambda * dark + (1.0 - omega_m - omega_lambda) * curvature
     return value, matter - curvature, dark - curvature, 3.0 * s * omega_lambda * dark
 
@@ -68,31 +70,29 @@ def _interpolation(points: Array, count: int) -> Array:
 def log_distances(rule: Array, omega_m: float, omega_lambda: float, w: float, result: Array, work: Array) -> bool:
     """Fill `result` with log(D_M H0 / (c s)) at the nodes. False if this universe never reached them."""
     omega_k = 1.0 - omega_m - omega_lambda
-    if omega_k < -1e-12 and omega_m > 0.0:
+    if omega_k < -FLAT and omega_m > 0.0:
         # A closed universe's E^2 can dip below zero between two nodes; this is where it is lowest.
         lowest = min(max(-2.0 * omega_k / (3.0 * omega_m), 1.0), rule[1, -1])
         if not expansion_squared(math.log(lowest), lowest, omega_m, omega_lambda, w)[0] > 0.0:
             return False
-    fill(work[MEAN], 0.0)
-    for j in range(result.size):
-        value, by_matter, by_lambda, by_w = expansion_squared(rule[0, j], rule[1, j], omega_m, omega_lambda, w)
-        if not value > 0.0:
-            return False
-        inverse = 1.0 / math.sqrt(value)
-        slope = -0.5 * inverse**3
-        work[BY_MATTER, j], work[BY_LAMBDA, j], work[BY_W, j] = (slope * by_matter, slope * by_lambda, slope * by_w)
-        work[INVERSE, j] = inverse
-    add_rows(work[MEAN], work[INVERSE], rule[2:])
+    inverse, mean = work[INVERSE], work[MEAN]
+    if w == -1.0:  # a loop of its own, as a constant spares it the exponential
+        for j in range(result.size):
+            inverse[j] = 1.0 / math.sqrt(expansion_squared(rule[0, j], rule[1, j], omega_m, omega_lambda, -1.0)[0])
+    else:
+        for j in range(result.size):
+            inverse[j] = 1.0 / math.sqrt(expansion_squared(rule[0, j], rule[1, j], omega_m, omega_lambda, w)[0])
+    fill(mean, 0.0)
+    add_rows(mean, inverse, rule[2:])
+    is_reached = True
     for k in range(result.size):
-        mean = work[MEAN, k]
-        comoving_squared = (mean * rule[0, k]) ** 2
-        ratio, log_slope = _curvature_ratio(omega_k * comoving_squared)
-        if not mean * ratio > 0.0:
-            return False
-        result[k] = math.log(mean * ratio)
-        work[SLOPE, k] = (1.0 + 2.0 * omega_k * comoving_squared * log_slope) / mean
-        work[BY_CURVATURE, k] = comoving_squared * log_slope
-    return True
+        is_reached &= (mean[k] > 0.0) & (mean[k] < math.inf)  # a negative E^2 anywhere makes them NaN
+        result[k] = log(mean[k])
+    for k in range(result.size if abs(omega_k) > FLAT else 0):
+        ratio, _ = _curvature_ratio(omega_k * (mean[k] * rule[0, k]) ** 2)
+        is_reached &= ratio > 0.0
+        result[k] += log(ratio)
+    return is_reached
 
 
 @inline
@@ -108,19 +108,31 @@ def _curvature_ratio(q: float) -> tuple[float, float]:
 
 
 @inline
-def pull_back_distances(rule: Array, by_distance: Array, work: Array) -> tuple[float, float, float]:
-    """From derivatives by the latest `log_distances` to those by omega_m, omega_lambda and w."""
-    by_curvature = 0.0
+def pull_back_distances(
+    rule: Array, universe: tuple[float, float, float], may_curve: bool, by_distance: Array, work: Array
+) -> tuple[float, float, float]:
+    """From derivatives by the latest `log_distances` to those by omega_m, omega_lambda and w.
+
+    Unless it `may_curve`, those by the two densities hold only along omega_m + omega_lambda = 1.
+    """
+    omega_m, omega_lambda, w = universe
+    omega_k, inverse, mean, by_mean = 1.0 - omega_m - omega_lambda, work[INVERSE], work[MEAN], work[BY_MEAN]
     for k in range(by_distance.size):
-        work[SLOPE, k] *= by_distance[k]
-        by_curvature += by_distance[k] * work[BY_CURVATURE, k]
+        by_mean[k] = by_distance[k] / mean[k]
+    by_curvature = 0.0
+    for k in range(by_distance.size if may_curve else 0):
+        comoving_squared = (mean[k] * rule[0, k]) ** 2
+        log_slope = comoving_squared * _curvature_ratio(omega_k * comoving_squared)[1]
+        by_curvature += by_distance[k] * log_slope
+        by_mean[k] *= 1.0 + 2.0 * omega_k * log_slope
+    multiply(rule[2:], by_mean, work[BY_INVERSE])
     by_matter, by_lambda, by_w = -by_curvature, -by_curvature, 0.0
-    multiply(rule[2:], work[SLOPE], work[INVERSE])
     for j in range(by_distance.size):
-        by_inverse = work[INVERSE, j]
-        by_matter += by_inverse * work[BY_MATTER, j]
-        by_lambda += by_inverse * work[BY_LAMBDA, j]
-        by_w += by_inverse * work[BY_W, j]
+        _, of_matter, of_lambda, of_w = expansion_squared(rule[0, j], rule[1, j], omega_m, omega_lambda, w)
+        by_square = -0.5 * inverse[j] ** 3 * work[BY_INVERSE, j]
+        by_matter += by_square * of_matter
+        by_lambda += by_square * of_lambda
+        by_w += by_square * of_w
     return by_matter, by_lambda, by_w
 
 

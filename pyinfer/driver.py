@@ -27,6 +27,7 @@ from pyinfer.target import Target
 from pyinfer.tuning.adaptation import Tuned
 from pyinfer.tuning.auto import warm_up_auto
 from pyinfer.tuning.chains import Chains
+from pyinfer.tuning.laplace import laplace_frame
 from pyinfer.tuning.plain import warm_up_hmc, warm_up_mh, warm_up_nuts
 
 SAMPLERS: dict[str, Callable[..., Tuned]] = {
@@ -35,7 +36,7 @@ SAMPLERS: dict[str, Callable[..., Tuned]] = {
     "hmc": warm_up_hmc,
     "mh": warm_up_mh,
 }
-_KERNEL_NAMES = ("random walk", "hmc", "nuts")
+_KERNEL_NAMES = ("random walk", "hmc", "nuts", "independence")
 _core_count = cache(cpu_count)
 T = TypeVar("T")
 
@@ -155,6 +156,7 @@ def _load_kernels(pool: Chains, start: Array) -> None:
     frame, idle, nothing = (diagonal_frame(start.copy(), np.ones(pool.dim)), Move(WALK, 1.0), np.empty((0, pool.dim)))
     pool.members[0].advance(frame, Kernel(idle, idle), nothing, nothing, nothing)
     whitened(frame, nothing, nothing)
+    laplace_frame(pool.members[0], np.empty((0, 1)))
     pool.target.constrain(start)
 
 
@@ -203,7 +205,7 @@ class _Progress:
 
 def _statistics(table: Array, kernel: Kernel) -> dict[str, Array]:
     kept = {"lp", "acceptance_rate", "step_size"}
-    if kernel.main.kind in (HMC, NUTS):
+    if kernel.main.kind != WALK:
         kept |= {"energy", "energy_error", "n_steps", "diverging"}
     if kernel.main.kind == NUTS:
         kept.add("tree_depth")

@@ -61,7 +61,7 @@ def supernova_density(theta: Array, gradient: Array, data: Array) -> float:
     part(data, hubble.COEFFICIENTS)[nodes], slope = _zero_point(theta[-1], part(data, hubble.OWN)[0] == 1.0)
     chi_square = hubble.squared_residuals(data, gradient.size > 0)
     if gradient.size:
-        hubble.set_cosmology_gradient(gradient, data, -1.0)
+        hubble.set_cosmology_gradient(theta, gradient, data, -1.0)
         gradient[-1] = -slope * part(data, hubble.SLOPES)[nodes]
     return -0.5 * chi_square
 

@@ -1,6 +1,8 @@
 """A Stan program's own density as a `Target`, through BridgeStan's C interface."""
 
 import json
+import threading
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +11,20 @@ from typing import Any
 import numpy as np
 
 from compare.stan_side.program import Program, group_columns
-from pyinfer.engine.pointers import Handle, constrain_through_bridge, open_bridge
+from pyinfer.engine.pointers import (
+    Handle,
+    RowWriter,
+    bridgestan_row_writer,
+    constrain_through_stan,
+    open_bridge,
+    stanli_row_writer,
+)
 from pyinfer.errors import DensityError, InputError
 from pyinfer.parameters import Array
 from pyinfer.readers.cells import read_text
 from pyinfer.target import Target
+
+_WRITING_ROWS = threading.Lock()  # a stanli model has one working space for it
 
 
 def explain(error: Exception, where: str) -> InputError:
@@ -73,15 +84,33 @@ class StanTarget(Target):
         except (RuntimeError, OSError, AttributeError, ValueError) as error:
             raise explain(error, str(self.library or self.where)) from error
 
+    @cached_property
+    def _native(self) -> Any:
+        """The `stanli.Model`, on which stanli's own samplers run."""
+        import stanli
+
+        with warnings.catch_warnings(action="ignore"):
+            return stanli.Model(stan_code=self.program.code, data=json.loads(self.program.data_json))
+
+    @cached_property
+    def _row_writer(self) -> RowWriter:
+        import stanli
+
+        if self.library is None and stanli._lib.stanli_wa_n_columns(self._native._m) == self.columns:
+            return stanli_row_writer(stanli._lib, self._native._m)
+        return bridgestan_row_writer(self.model)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key != "model"}
+        state = super().__getstate__()
+        return {key: value for key, value in state.items() if key not in ("model", "_native", "_row_writer")}
 
     def open(self, on_error: Callable[[DensityError], None]) -> Handle:
         return open_bridge(self.model)
 
     def constrain_in_place(self, rows: Array) -> None:
         scratch = np.empty(self.dim), np.empty(self.columns)
-        constrain_through_bridge(self._evaluator.density.data, rows.reshape(-1, self.columns), *scratch, self._order)
+        with _WRITING_ROWS:
+            constrain_through_stan(self._row_writer, rows.reshape(-1, self.columns), *scratch, self._order)
 
     def unconstrain(self, theta: Any) -> Array:
         count = self.model.param_num()

@@ -12,6 +12,7 @@ max(0, -u) if the skew is negative.
 
 import math
 
+from pyinfer.engine.elementary import exp
 from pyinfer.engine.jit import inline, inner
 from pyinfer.engine.vectors import copy
 from pyinfer.parameters import Array
@@ -30,17 +31,6 @@ def _features(u: float) -> tuple[float, float, float, float]:
 @inline
 def _mix(bend: Array, row: int, i: int, by: tuple[float, float, float, float]) -> float:
     return by[0] * bend[row, i] + by[1] * bend[row + 1, i] + by[2] * bend[row + 2, i] + by[3] * bend[row + 3, i]
-
-
-@inline
-def _exp(s: float) -> float:
-    """exp(s) to 1e-12 for |s| < 15, by arithmetic alone: a call to the library would stop its loop vectorising."""
-    t = s * (1 / 128)
-    e = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
-    e = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * e))))
-    for _ in range(7):
-        e *= e
-    return e
 
 
 @inline
@@ -72,7 +62,7 @@ def apply_bend(bend: Array, driver: int, x: Array, before: Array, widths: Array)
     for i in range(x.size):
         spread = _mix(bend, SPREAD, i, features)
         log_jacobian += spread
-        widths[i] = bend[WIDTH, i] * _exp(spread)
+        widths[i] = bend[WIDTH, i] * exp(spread)
     for i in range(x.size):
         x[i] = bend[OFFSET, i] + _mix(bend, SHIFT, i, features) + widths[i] * before[i]
     skewed, slope, _ = _skewed(u, bend[SKEW, driver])
@@ -101,6 +91,6 @@ def undo_bend(bend: Array, driver: int, x: Array) -> None:
     u = unskewed((x[driver] - bend[OFFSET, driver]) / bend[WIDTH, driver], bend[SKEW, driver])
     features = _features(u)
     for i in range(x.size):
-        width = bend[WIDTH, i] * _exp(_mix(bend, SPREAD, i, features))
+        width = bend[WIDTH, i] * exp(_mix(bend, SPREAD, i, features))
         x[i] = (x[i] - bend[OFFSET, i] - _mix(bend, SHIFT, i, features)) / width
     x[driver] = u

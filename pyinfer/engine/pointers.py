@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -159,7 +159,7 @@ def _address(pointer: Any) -> int:
     return ctypes.cast(pointer, ctypes.c_void_p).value or 0
 
 
-_MODEL, _LOG_DENSITY, _GRADIENT, _CONSTRAIN, _RNG, _RESULT = range(6)
+_MODEL, _LOG_DENSITY, _GRADIENT, _RESULT = range(4)
 
 
 @compiled_density
@@ -175,28 +175,44 @@ def _through_bridge(x: Array, gradient: Array, bridge: Array) -> float:
 
 def open_bridge(model: Any) -> Handle:
     """Reach a `bridgestan.StanModel` through its C interface, with no Python in the loop."""
-    library, rng = model.stanlib, model.new_rng(0)
-    functions = library.bs_log_density, library.bs_log_density_gradient, library.bs_param_constrain
-    slots = [_address(model.model), *map(_address, functions), _address(rng.ptr), 0]
-    handle = _through_bridge.open(np.array(slots))
-    return Handle(handle.address, handle.data, (model, rng))
+    pointers = model.model, model.stanlib.bs_log_density, model.stanlib.bs_log_density_gradient
+    handle = _through_bridge.open(np.array([*map(_address, pointers), 0]))
+    return Handle(handle.address, handle.data, model)
+
+
+class RowWriter(NamedTuple):
+    """A C function that turns one unconstrained point into Stan's columns."""
+
+    function: int
+    model: int
+    is_bridgestan: bool
+
+
+def bridgestan_row_writer(model: Any) -> RowWriter:
+    return RowWriter(_address(model.stanlib.bs_param_constrain), _address(model.model), True)
+
+
+def stanli_row_writer(library: Any, model: Any) -> RowWriter:
+    """What stanli's own sampler writes with. Its BridgeStan function takes 2 us more, which can be ten gradients."""
+    return RowWriter(_address(library.stanli_wa_row), _address(model), False)
 
 
 @inner
-def _constrain_one(bridge: Array, x: Array, values: Array) -> int:
-    arguments = (int(bridge[_MODEL]), 1, 0, x.ctypes.data, values.ctypes.data, int(bridge[_RNG]), 0)
-    return _call_for_status(int(bridge[_CONSTRAIN]), arguments)
+def _write_row(writer: RowWriter, x: Array, values: Array) -> int:
+    if writer.is_bridgestan:
+        return _call_for_status(writer.function, (writer.model, 1, 0, x.ctypes.data, values.ctypes.data, 0, 0))
+    return _call_for_status(writer.function, (writer.model, x.ctypes.data, values.ctypes.data))
 
 
 @jit
-def constrain_through_bridge(bridge: Array, rows: Array, x: Array, values: Array, order: Array) -> None:
+def constrain_through_stan(writer: RowWriter, rows: Array, x: Array, values: Array, order: Array) -> None:
     """Replace the point at the start of each row by Stan's parameters and transformed parameters, in `order`."""
     for row in range(len(rows)):
         is_repeat = row > 0  # a rejection repeats a point, and Stan's transform can cost as much as a gradient
         for i in range(x.size):
             is_repeat &= x[i] == rows[row, i]
             x[i] = rows[row, i]
-        if not is_repeat and _constrain_one(bridge, x, values) != 0:
+        if not is_repeat and _write_row(writer, x, values) != 0:
             values[0] = math.nan
         for i in range(order.size):
             rows[row, i] = values[order[i]]

@@ -8,11 +8,12 @@ from numpy.random import Generator
 from pyinfer.engine.density import STOP, TRANSITIONS
 from pyinfer.engine.frame import whiten
 from pyinfer.engine.jit import jit
-from pyinfer.engine.point import GRADIENT, LOG_DENSITY, MODEL_LOG_DENSITY, X_GRADIENT, Space, X, Y
+from pyinfer.engine.point import GRADIENT, LOG_DENSITY, MODEL_LOG_DENSITY, X_GRADIENT, Space, X, Y, evaluate
 from pyinfer.engine.vectors import copy
 from pyinfer.kernels.hmc import hmc_transition
+from pyinfer.kernels.independence import independence_transition
 from pyinfer.kernels.metropolis import walk_transition
-from pyinfer.kernels.move import HMC, NUTS, Move, Scratch, Transition
+from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, Move, Scratch, Transition
 from pyinfer.kernels.nuts import nuts_transition
 from pyinfer.parameters import Array
 
@@ -51,7 +52,11 @@ def advance(
             return
         on_backup = kernel.backup_share > 0.0 and rng.random() < kernel.backup_share
         move = kernel.backup if on_backup else main
-        if move.kind == NUTS:
+        if on_backup and main.kind == INDEPENDENCE:  # which keeps no gradient
+            evaluate(space, point, True)
+        if move.kind == INDEPENDENCE:
+            transition = independence_transition(space, point, scratch, rng)
+        elif move.kind == NUTS:
             transition = nuts_transition(space, move, point, scratch, rng)
         elif move.kind == HMC:
             transition = hmc_transition(space, move, point, scratch, rng)

@@ -7,7 +7,7 @@ import numpy as np
 from pyinfer.engine.point import POINT_ROWS
 from pyinfer.parameters import Array
 
-WALK, HMC, NUTS = range(3)
+WALK, HMC, NUTS, INDEPENDENCE = range(4)
 MAX_TREE_DEPTH = 15
 DIVERGENT_ENERGY_ERROR = 1000.0
 

@@ -65,13 +65,17 @@ def _matrices(data: Array) -> tuple[Array, Array]:
 
 
 @inline
+def _universe(theta: Array, data: Array) -> tuple[float, float, float]:
+    kind = part(data, KIND)[0]
+    return theta[0], theta[1] if kind == LCDM else 1.0 - theta[0], theta[1] if kind == FLAT_WCDM else -1.0
+
+
+@inline
 def set_distances(theta: Array, data: Array) -> int:
     """Put the log distances first among the coefficients. Returns their count, or 0 for an impossible universe."""
     rule, work = _matrices(data)
-    kind, nodes = part(data, KIND)[0], rule.shape[1]
-    omega_lambda = theta[1] if kind == LCDM else 1.0 - theta[0]
-    w = theta[1] if kind == FLAT_WCDM else -1.0
-    return nodes if log_distances(rule, theta[0], omega_lambda, w, part(data, COEFFICIENTS)[:nodes], work) else 0
+    (omega_m, omega_lambda, w), nodes = _universe(theta, data), rule.shape[1]
+    return nodes if log_distances(rule, omega_m, omega_lambda, w, part(data, COEFFICIENTS)[:nodes], work) else 0
 
 
 @inline
@@ -103,11 +107,11 @@ def noisy_log_likelihood(data: Array, variances: Array, sigma: float) -> tuple[f
 
 
 @inline
-def set_cosmology_gradient(gradient: Array, data: Array, factor: float) -> None:
+def set_cosmology_gradient(theta: Array, gradient: Array, data: Array, factor: float) -> None:
     """Fill the first one or two entries of `gradient` from `factor` times SLOPES."""
     rule, work = _matrices(data)
-    kind = part(data, KIND)[0]
-    by_matter, by_lambda, by_w = pull_back_distances(rule, part(data, SLOPES)[: rule.shape[1]], work)
+    kind, slopes = part(data, KIND)[0], part(data, SLOPES)[: rule.shape[1]]
+    by_matter, by_lambda, by_w = pull_back_distances(rule, _universe(theta, data), kind == LCDM, slopes, work)
     gradient[0] = factor * (by_matter if kind == LCDM else by_matter - by_lambda)
     if kind != FLAT_LCDM:
         gradient[1] = factor * (by_lambda if kind == LCDM else by_w)

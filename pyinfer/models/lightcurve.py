@@ -60,7 +60,7 @@ def lightcurve_density(theta: Array, gradient: Array, data: Array) -> float:
     likelihood, by_sigma, factor = _log_likelihood(data, sigma, gradient.size > 0)
 
     if gradient.size:
-        hubble.set_cosmology_gradient(gradient, data, factor)
+        hubble.set_cosmology_gradient(theta, gradient, data, factor)
         for i in range(4):
             gradient[first + i] = factor * slopes[i] - (theta[first + i] - PRIOR_MEANS[i]) / PRIOR_SDS[i] ** 2
         gradient[first + 4] = by_sigma + (GAMMA_SHAPE - 1.0) / sigma - GAMMA_RATE

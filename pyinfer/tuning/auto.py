@@ -12,14 +12,17 @@ import numpy as np
 
 from pyinfer.engine.density import TRANSITIONS
 from pyinfer.engine.frame import Frame, whitened
-from pyinfer.kernels.loop import STEPS, Kernel
-from pyinfer.kernels.move import HMC, NUTS, Move
+from pyinfer.engine.point import X
+from pyinfer.kernels.loop import ACCEPTANCE, STEPS, Kernel
+from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, Move
 from pyinfer.parameters import Array
 from pyinfer.tuning.adaptation import Tuned, approach, meets_walls, refit, tuning
 from pyinfer.tuning.bends import add_bends, burden
 from pyinfer.tuning.chains import Chains, Window
+from pyinfer.tuning.laplace import laplace_frame
 from pyinfer.tuning.metric import fit_linear, misfit
 
+TRIAL, LEAST_ACCEPTANCE = 100, 0.8  # of independence proposals, over all chains
 WINDOWS = (48, 120, 320, 480, 800, 1600)  # transitions, over all chains
 FIRST_BENT_WINDOW, USUAL_LAST_WINDOW = 2, 3
 GAUSSIAN_MISFIT = 0.15  # times sqrt(dim)
@@ -33,8 +36,29 @@ LONG_SHARE = 0.1  # of trajectories, which are three times as long, for tails
 
 def warm_up_auto(chains: Chains, warmup: int | None) -> Tuned:
     """`warmup`, if given, is the least number of transitions a chain."""
-    dim = chains.dim
-    is_small = dim <= ALWAYS_DENSE_UP_TO
+    is_small = chains.dim <= ALWAYS_DENSE_UP_TO
+    return (_try_independence(chains, warmup or 0) if is_small else None) or _learn_by_sampling(chains, warmup)
+
+
+def _try_independence(chains: Chains, warmup: int) -> Tuned | None:
+    """The shortest warm-up: the Gaussian at the mode, if proposals from it are mostly accepted."""
+    if (frame := laplace_frame(chains.members[0], chains.row(X))) is None:
+        return None
+    starts = [chain.point.copy() for chain in chains.members]
+    for chain in chains.members:
+        chain.place(frame.center, with_gradient=False)
+    far_reaching = Move(HMC, 0.7, 2.5, 0.6, rotate=True, halvings=HALVINGS)
+    kernel = Kernel(Move(INDEPENDENCE, 1.0), far_reaching, LONG_SHARE / 4)
+    window = chains.advance(frame, kernel, max(math.ceil(TRIAL / len(chains)), 10, warmup), keep_gradients=False)
+    if window.mean(ACCEPTANCE) > LEAST_ACCEPTANCE:
+        return Tuned(frame, kernel)
+    for chain, start in zip(chains.members, starts, strict=True):
+        chain.point[:] = start
+    return None
+
+
+def _learn_by_sampling(chains: Chains, warmup: int | None) -> Tuned:
+    dim, is_small = chains.dim, chains.dim <= ALWAYS_DENSE_UP_TO
     frame, step = approach(chains, partial(refit, rank=dim * is_small, least_stretch=1.2), 600)
     move, earlier, previous = Move(NUTS, min(step, 1.0), limit=8, rotate=True), None, math.inf
     for index, total in enumerate(WINDOWS):

@@ -45,7 +45,7 @@ class Chain:
         self.evaluator, self.rng = Evaluator(target), rng
         self.counters = self.evaluator.density.counters
         self.point = np.zeros((POINT_ROWS, target.dim))
-        self._scratch, self._work = make_scratch(target.dim), np.empty((WORK_ROWS, target.dim))
+        self.scratch, self._work = make_scratch(target.dim), np.empty((WORK_ROWS, target.dim))
 
     def place(self, x: Array, with_gradient: bool) -> None:
         self.point[X] = x
@@ -58,12 +58,18 @@ class Chain:
     def advance(self, frame: Frame, kernel: Kernel, draws: Array, gradients: Array, statistics: Array) -> float:
         """Fill the arrays, and return the seconds that it took."""
         start = time.perf_counter()
-        space = Space(self.evaluator.density, frame, self._work)
-        advance(space, kernel, self.point, self._scratch, self.rng, draws, gradients, statistics)
+        advance(self.space(frame), kernel, self.point, self.scratch, self.rng, draws, gradients, statistics)
+        self.check()
+        return time.perf_counter() - start
+
+    def space(self, frame: Frame) -> Space:
+        return Space(self.evaluator.density, frame, self._work)
+
+    def check(self) -> None:
+        """Raise whatever cut compiled work short."""
         self.evaluator.raise_stored_error()
         if self.counters[STOP]:
             raise InterruptedError("sampling was stopped")
-        return time.perf_counter() - start
 
 
 def _advance_elsewhere(

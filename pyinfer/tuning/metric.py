@@ -104,6 +104,15 @@ def frame_from_covariance(center: Array, covariance: Array) -> Frame:
     raise InputError("the proposal covariance must be symmetric and positive definite")
 
 
+def frame_from_root(center: Array, root: Array) -> Frame | None:
+    """The frame whose covariance is `root.T @ root`, or None if that is singular."""
+    scale = np.sqrt(_sum_of_squares(root))
+    if not 0 < scale.prod() < np.inf:
+        return None
+    _, stretch, directions = np.linalg.svd(root / scale)
+    return diagonal_frame(center, scale)._replace(directions=directions, stretch=stretch) if stretch[-1] > 0 else None
+
+
 def refit_to_draws(frame: Frame, draws: Array, step: float, dense: bool) -> Frame:
     """The draws' covariance, shrunk towards the one for which `step` would be the best random-walk step."""
     x = _centered(draws)
