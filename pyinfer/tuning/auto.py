@@ -42,18 +42,19 @@ def warm_up_auto(chains: Chains, warmup: int | None) -> Tuned:
 
 def _try_independence(chains: Chains, warmup: int) -> Tuned | None:
     """The shortest warm-up: the Gaussian at the mode, if proposals from it are mostly accepted."""
-    if (frame := laplace_frame(chains.members[0], chains.row(X))) is None:
+    if (found := laplace_frame(chains.members[0], chains.row(X))) is None:
         return None
-    starts = [chain.point.copy() for chain in chains.members]
+    frame, at_center = found
+    starts = [chain.point for chain in chains.members]
     for chain in chains.members:
-        chain.place(frame.center, with_gradient=False)
-    far_reaching = Move(HMC, 0.7, 2.5, 0.6, rotate=True, halvings=HALVINGS)
+        chain.point = at_center.copy()
+    far_reaching = Move(HMC, 0.9, 2.0, 0.6, rotate=True, halvings=HALVINGS)
     kernel = Kernel(Move(INDEPENDENCE, 1.0), far_reaching, LONG_SHARE / 4)
     window = chains.advance(frame, kernel, max(math.ceil(TRIAL / len(chains)), 10, warmup), keep_gradients=False)
     if window.mean(ACCEPTANCE) > LEAST_ACCEPTANCE:
         return Tuned(frame, kernel)
     for chain, start in zip(chains.members, starts, strict=True):
-        chain.point[:] = start
+        chain.point = start
     return None
 
 

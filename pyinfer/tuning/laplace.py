@@ -10,7 +10,7 @@ import numpy as np
 
 from pyinfer.engine.frame import Frame, diagonal_frame
 from pyinfer.engine.jit import inner, jit
-from pyinfer.engine.point import GRADIENT, LOG_DENSITY, Space, Y, copy_point, evaluate
+from pyinfer.engine.point import GRADIENT, LOG_DENSITY, POINT_ROWS, Space, X, Y, copy_point, evaluate
 from pyinfer.engine.vectors import add_rows, add_scaled, copy, dot, fill, multiply
 from pyinfer.kernels.independence import proposal_energy
 from pyinfer.parameters import Array
@@ -24,14 +24,18 @@ TAIL_SDS = (3.5, 8.0, 20.0, 60.0)
 STEP, CHANGE, MOVE, SLOPE, BEHIND, MEAN_GRADIENT, WORK_ROWS = range(7)
 
 
-def laplace_frame(chain: Chain, starts: Array) -> Frame | None:
-    """None unless all starts lead to one mode, whose tails are light. `chain` lends its density and stays put."""
+def laplace_frame(chain: Chain, starts: Array) -> tuple[Frame, Array] | None:
+    """The frame and the point at its centre, if all starts lead to one mode whose tails are light.
+
+    `chain` lends its density, and stays where it is.
+    """
     dim = starts.shape[1]
-    center, roots = np.empty(dim), np.empty((2, dim, dim))
+    center, roots = np.empty((POINT_ROWS, dim)), np.empty((2, dim, dim))
     space = chain.space(diagonal_frame(np.zeros(dim), np.ones(dim)))
     is_found = _approximate(space, starts, center, roots, chain.scratch.points, np.empty((WORK_ROWS, dim)))
     chain.check()
-    return frame_from_root(center, roots[0]) if is_found else None
+    frame = frame_from_root(center[X].copy(), roots[0]) if is_found else None
+    return None if frame is None else (frame, center)
 
 
 @jit
@@ -44,8 +48,9 @@ def _approximate(space: Space, starts: Array, center: Array, roots: Array, point
     if not (_climb(space, mode, trial, root, work) and _sweep(space, mode, trial, root, work)):
         return False
     multiply(root, work[MEAN_GRADIENT], work[SLOPE])
-    copy(center, mode[Y])
-    add_rows(center, work[SLOPE], root)
+    fill(work[MOVE], 0.0)
+    add_rows(work[MOVE], work[SLOPE], root)
+    _probe(space, center, mode[Y], 1.0, work[MOVE], True)
     if not _has_light_tails(space, center, trial, root):
         return False
     for start in starts[1:]:
@@ -53,7 +58,7 @@ def _approximate(space: Space, starts: Array, center: Array, roots: Array, point
         if not _climb(space, other, trial, roots[1], work):
             return False
         # Between two climbs to one mode, the ground is level.
-        for i in range(center.size):
+        for i in range(len(root)):
             work[MOVE, i] = other[Y, i] - mode[Y, i]
         heights = _probe(space, trial, mode[Y], 0.5, work[MOVE], False), mode[LOG_DENSITY, 0], other[LOG_DENSITY, 0]
         if not max(heights) - min(heights) < 0.1:
@@ -145,12 +150,14 @@ def _has_light_tails(space: Space, center: Array, trial: Array, root: Array) -> 
 
     The far probes also tell a whole posterior from a spike that stands on a broader one.
     """
-    highest = _probe(space, trial, center, 0.0, center, False) + 1.0 + len(root) / 20
+    highest = center[LOG_DENSITY, 0] + 1.0 + len(root) / 20
+    if highest == -math.inf:
+        return False
     for sds in TAIL_SDS:
         allowed = highest - proposal_energy(sds * sds, len(root))
         for axis in root:
             for distance in (-sds, sds):
-                if _probe(space, trial, center, distance, axis, False) > allowed:
+                if _probe(space, trial, center[Y], distance, axis, False) > allowed:
                     return False
     return True
 
