@@ -1,16 +1,19 @@
 """The work of one cell of the grid. These functions run in worker processes."""
 
+from contextlib import suppress
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 from compare.judge.density import DensityCheck
 from compare.judge.efficiency import is_opponent, time_run
-from compare.problems import Problem
+from compare.problems import Problem, load_problem
 from compare.reference import Reference
-from compare.rows.registry import PeerRow, Row, StanRow
+from compare.rows.registry import OwnRow, PeerRow, Row, StanRow
 from compare.seeds import derive_seed
 from compare.stan_side.toolchain import build
 from compare.study import OPPONENT_SECONDS, check_densities, density_verdict, judge, lp_offset, row_record
+from compare.workers import WorkFailed
 from pyinfer.diagnostics import arviz
 from pyinfer.driver import sample
 
@@ -24,11 +27,18 @@ def prepare(problem: Problem, rows: list[Row], is_judging: bool) -> dict[str, An
     for form in forms & set(problem.programs):
         build(problem.programs[form].code)
     for row in rows:
-        if isinstance(row, PeerRow):
-            row.load()
+        if isinstance(row, OwnRow | PeerRow):
+            _exercise(row)
     arviz()
     sample(problem.target, "mh", chains=1, warmup=0, draws=1, seed=0, progress=False, check=False)
     return {}
+
+
+@cache
+def _exercise(row: Row) -> None:
+    """A sampler's first run in a process also pays for loading libraries, so spend it on a toy."""
+    with suppress(WorkFailed):
+        row.longer(load_problem("gaussian-2d"), 1000, 0)
 
 
 def timed_cell(problem: Problem, row: Row, seed: int, repeat: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -93,9 +93,6 @@ class PeerRow:
     @property
     def fingerprint(self) -> str:
         return self.name + metadata.version(peers.PEERS[self.name].package) + metadata.version("stanli")
-
-    def load(self) -> None:
-        import_module(peers.PEERS[self.name].package)
 
     def timed(self, problem: Problem, seed: int, count_gradients: bool = True) -> Run:
         return peers.run_peer(self.name, problem, None, seed, count_gradients)

@@ -31,13 +31,13 @@ ALWAYS_DENSE_UP_TO, EVER_DENSE_UP_TO = 40, 600
 ROWS_FOR_BENDS = 500
 QUARTER_TURN = math.pi / 2
 HALVINGS = 4
-LONG_SHARE = 0.1  # of trajectories, which are three times as long, for tails
+LONG_SHARE, GAUSSIAN_LONG_SHARE = 0.1, 0.025  # of trajectories, which are three times as long, for tails
 
 
 def warm_up_auto(chains: Chains, warmup: int | None) -> Tuned:
     """`warmup`, if given, is the least number of transitions a chain."""
-    is_small = chains.dim <= ALWAYS_DENSE_UP_TO
-    return (_try_independence(chains, warmup or 0) if is_small else None) or _learn_by_sampling(chains, warmup)
+    tuned = _try_independence(chains, warmup or 0) if chains.dim <= ALWAYS_DENSE_UP_TO else None
+    return tuned or _learn_by_sampling(chains, warmup or 0)
 
 
 def _try_independence(chains: Chains, warmup: int) -> Tuned | None:
@@ -49,7 +49,7 @@ def _try_independence(chains: Chains, warmup: int) -> Tuned | None:
     for chain in chains.members:
         chain.point = at_center.copy()
     far_reaching = Move(HMC, 0.9, 2.0, 0.6, rotate=True, halvings=HALVINGS)
-    kernel = Kernel(Move(INDEPENDENCE, 1.0), far_reaching, LONG_SHARE / 4)
+    kernel = Kernel(Move(INDEPENDENCE, 1.0), far_reaching, GAUSSIAN_LONG_SHARE)
     window = chains.advance(frame, kernel, max(math.ceil(TRIAL / len(chains)), 10, warmup), keep_gradients=False)
     if window.mean(ACCEPTANCE) > LEAST_ACCEPTANCE:
         return Tuned(frame, kernel)
@@ -58,7 +58,7 @@ def _try_independence(chains: Chains, warmup: int) -> Tuned | None:
     return None
 
 
-def _learn_by_sampling(chains: Chains, warmup: int | None) -> Tuned:
+def _learn_by_sampling(chains: Chains, warmup: int) -> Tuned:
     dim, is_small = chains.dim, chains.dim <= ALWAYS_DENSE_UP_TO
     frame, step = approach(chains, partial(refit, rank=dim * is_small, least_stretch=1.2), 600)
     move, earlier, previous = Move(NUTS, min(step, 1.0), limit=8, rotate=True), None, math.inf
@@ -84,13 +84,13 @@ def _learn_by_sampling(chains: Chains, warmup: int | None) -> Tuned:
         # The last refit changed the frame, so measure the trajectory's length once more.
         window = chains.advance(frame, tuning(move, 0.9), math.ceil(160 / len(chains)))
         move = _next_move(move, window, whitened(frame, window.draws, window.gradients)[0], is_final=True)
-    count = max(80 // len(chains), 20, (warmup or 0) - chains.count(TRANSITIONS) // len(chains))
+    count = max(80 // len(chains), 20, warmup - chains.count(TRANSITIONS) // len(chains))
     window = chains.advance(frame, tuning(move, 0.88 if is_gaussian else 0.92), count, keep_gradients=False)
     move = move._replace(step=window.settled_step())
     if move.kind == NUTS:
         return Tuned(frame, Kernel(move, move))
     longer = move._replace(length=3 * move.length, jitter=0.6)
-    return Tuned(frame, Kernel(move, longer, LONG_SHARE / 4 if is_gaussian else LONG_SHARE))
+    return Tuned(frame, Kernel(move, longer, GAUSSIAN_LONG_SHARE if is_gaussian else LONG_SHARE))
 
 
 def _next_move(move: Move, window: Window, y: Array, is_final: bool) -> Move:
