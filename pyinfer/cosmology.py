@@ -50,7 +50,7 @@ class Quadrature(NamedTuple):
         points, weights = legendre.leggauss(count)
         inside = np.outer(nodes + 1, points + 1) / 2 - 1
         means = np.einsum("p,kpj->jk", weights / 2, _interpolation(inside, count))
-        return cls(np.ascontiguousarray(np.vstack([s, np.exp(s), means * np.exp(s)[:, None]])))
+        return cls(np.vstack([s, np.exp(s), means * np.exp(s)[:, None]]))
 
     @property
     def size(self) -> int:

@@ -59,7 +59,7 @@ def supernova_density(theta: Array, gradient: Array, data: Array) -> float:
     if nodes == 0:
         return -math.inf
     part(data, hubble.COEFFICIENTS)[nodes], slope = _zero_point(theta[-1], part(data, hubble.OWN)[0] == 1.0)
-    chi_square = hubble.squared_residuals(data, gradient.size > 0)
+    chi_square = hubble.squared_residuals(data)
     if gradient.size:
         hubble.set_cosmology_gradient(theta, gradient, data, -1.0)
         gradient[-1] = -slope * part(data, hubble.SLOPES)[nodes]
@@ -78,7 +78,7 @@ class SupernovaModel:
         columns = [self.diagram.basis, np.ones(data.z.size), data.magnitude - self.diagram.known]
         self.triangle = hubble.compress(_whiten(data, np.column_stack(columns)))
         names = [OMEGA_M, *EXTRA[self.diagram.kind], H if self.fits_h else OFFSET]
-        packed = self.diagram.pack(self.triangle, self.fits_h)
+        packed = self.diagram.pack(self.triangle.T @ self.triangle, self.fits_h)
         self.target = Target(supernova_density, names=names, data=packed)
         self._without_priors = Target(supernova_density, len(names), data=packed)
 

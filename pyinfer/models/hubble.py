@@ -1,5 +1,5 @@
 """What the supernova models share: magnitudes are linear in the log distances at the nodes and in a few
-other coefficients, so the data enter only through one small triangular matrix."""
+other coefficients, so the data enter only through one small matrix."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from pyinfer.cosmology import MAGNITUDES_PER_LOG, WORK_ROWS, Quadrature, log_distances, modulus_of, pull_back_distances
 from pyinfer.engine.jit import inline, view
 from pyinfer.engine.pointers import as_matrix
-from pyinfer.engine.vectors import add_rows, add_scaled, dot, fill, multiply, pack, part
+from pyinfer.engine.vectors import add_scaled, dot, fill, multiply, pack, part
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array
 
@@ -17,7 +17,7 @@ COSMOLOGIES = ("flat-lcdm", "flat-wcdm", "lcdm")
 FLAT_LCDM, FLAT_WCDM, LCDM = range(3)
 FIDUCIAL_H0 = 70.0
 # Parts of the packed data. A model's own parts follow from OWN.
-KIND, RULE, WORK, ROWS, COEFFICIENTS, SLOPES, RESIDUALS, OWN = range(8)
+KIND, RULE, WORK, ROWS, COEFFICIENTS, SLOPES, OWN = range(7)
 
 
 class HubbleDiagram:
@@ -32,10 +32,10 @@ class HubbleDiagram:
         self.basis = MAGNITUDES_PER_LOG * self.quadrature.basis(z_cmb)
 
     def pack(self, rows: Array, *own: Any) -> Array:
-        """`rows` is a design matrix with the observations as its last column."""
+        """`rows` is a design matrix R with the observations as its last column, or R'R for `squared_residuals`."""
         width = rows.shape[1]
         work = np.zeros((WORK_ROWS, self.quadrature.size))
-        return pack(self.kind, self.quadrature.rule, work, rows, -np.ones(width), *np.zeros((2, width)), *own)
+        return pack(self.kind, self.quadrature.rule, work, rows, -np.ones(width), np.zeros(width), *own)
 
     def stan_data(self) -> dict[str, Any]:
         rule = self.quadrature.rule
@@ -79,16 +79,11 @@ def set_distances(theta: Array, data: Array) -> int:
 
 
 @inline
-def squared_residuals(data: Array, with_slopes: bool) -> float:
-    """|R c|^2 for triangular rows R and coefficients c, leaving the gradient of |R c|^2 / 2 in SLOPES."""
+def squared_residuals(data: Array) -> float:
+    """|R c|^2 for coefficients c, where ROWS holds R'R. Leaves the gradient of |R c|^2 / 2 in SLOPES."""
     coefficients, slopes = part(data, COEFFICIENTS), part(data, SLOPES)
-    rows = as_matrix(part(data, ROWS), slopes.size, slopes.size)
-    residuals = part(data, RESIDUALS)
-    multiply(rows, coefficients, residuals)
-    if with_slopes:
-        fill(slopes, 0.0)
-        add_rows(slopes, residuals, rows)
-    return dot(residuals, residuals)
+    multiply(as_matrix(part(data, ROWS), slopes.size, slopes.size), coefficients, slopes)
+    return dot(coefficients, slopes)
 
 
 @inline

@@ -31,13 +31,13 @@ COUNT, VARIANCES = hubble.OWN, hubble.OWN + 1
 
 
 @inline
-def _log_likelihood(data: Array, sigma: float, with_slopes: bool) -> tuple[float, float, float]:
+def _log_likelihood(data: Array, sigma: float) -> tuple[float, float, float]:
     """The value, its derivative by sigma, and the factor that SLOPES still needs."""
     if part(data, VARIANCES).size:
         value, by_sigma = hubble.noisy_log_likelihood(data, part(data, VARIANCES), sigma)
         return value, by_sigma, -1.0
     count, precision = part(data, COUNT)[0], 1.0 / (sigma * sigma)
-    chi_square = hubble.squared_residuals(data, with_slopes) * precision
+    chi_square = hubble.squared_residuals(data) * precision
     return -0.5 * chi_square - count * math.log(sigma), (chi_square - count) / sigma, -precision
 
 
@@ -57,7 +57,7 @@ def lightcurve_density(theta: Array, gradient: Array, data: Array) -> float:
     if frees_h0:
         coefficients[0] -= MAGNITUDES_PER_LOG * math.log(theta[-1] / hubble.FIDUCIAL_H0)
         value -= 0.5 * ((theta[-1] - hubble.FIDUCIAL_H0) / H0_SD) ** 2
-    likelihood, by_sigma, factor = _log_likelihood(data, sigma, gradient.size > 0)
+    likelihood, by_sigma, factor = _log_likelihood(data, sigma)
 
     if gradient.size:
         hubble.set_cosmology_gradient(theta, gradient, data, factor)
@@ -104,7 +104,7 @@ class LightCurveModel:
             *([Parameter("H0", lower=0.0, unit="km/s/Mpc")] if free_h0 else []),
         ]
         packed = self.diagram.pack(
-            self.rows if self.variances.size else hubble.compress(self.rows), z.size, self.variances
+            self.rows if self.variances.size else self.rows.T @ self.rows, z.size, self.variances
         )
         self.target = Target(lightcurve_density, names=names, data=packed)
 

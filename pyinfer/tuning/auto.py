@@ -31,7 +31,7 @@ ALWAYS_DENSE_UP_TO, EVER_DENSE_UP_TO = 40, 600
 ROWS_FOR_BENDS = 500
 QUARTER_TURN = math.pi / 2
 HALVINGS = 4
-LONG_SHARE, GAUSSIAN_LONG_SHARE = 0.1, 0.025  # of trajectories, which are three times as long, for tails
+LONG_SHARE, GAUSSIAN_LONG_SHARE = 0.07, 0.025  # of trajectories, which are three times as long, for tails
 
 
 def warm_up_auto(chains: Chains, warmup: int | None) -> Tuned:
@@ -85,7 +85,7 @@ def _learn_by_sampling(chains: Chains, warmup: int) -> Tuned:
         window = chains.advance(frame, tuning(move, 0.9), math.ceil(160 / len(chains)))
         move = _next_move(move, window, whitened(frame, window.draws, window.gradients)[0], is_final=True)
     count = max(80 // len(chains), 20, warmup - chains.count(TRANSITIONS) // len(chains))
-    window = chains.advance(frame, tuning(move, 0.88 if is_gaussian else 0.92), count, keep_gradients=False)
+    window = chains.advance(frame, tuning(move, 0.88 if is_gaussian else 0.95), count, keep_gradients=False)
     move = move._replace(step=window.settled_step())
     if move.kind == NUTS:
         return Tuned(frame, Kernel(move, move))

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 import compare
 from compare.validation.targets import exact_target
 from pyinfer.engine.bend import BEND_ROWS, OFFSET, SKEW, WIDTH
+from pyinfer.engine.elementary import exp, log
 from pyinfer.engine.frame import WORK_ROWS, diagonal_frame, to_model, whitened
 from pyinfer.engine.point import POINT_ROWS, Space, X, Y, evaluate
 from pyinfer.kernels.integrators import coefficients, leapfrog
 from pyinfer.kernels.loop import STATISTICS, STEPS, Kernel
-from pyinfer.kernels.move import HMC, NUTS, WALK, Move
+from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, WALK, Move
 from pyinfer.target import central_differences
 from pyinfer.tuning.chains import Chain
 from pyinfer.tuning.metric import fit_linear, misfit
@@ -90,6 +91,7 @@ MOVES = {
     "rotating nuts": Move(NUTS, 0.9, limit=6, rotate=True),
     # Far too coarse, so that most trajectories are refined and checked in reverse.
     "refining hmc": Move(HMC, 1.5, 2.0, 0.9, rotate=True, halvings=3),
+    "independence": Move(INDEPENDENCE, 1.0),
 }
 
 
@@ -98,7 +100,8 @@ MOVES = {
 def test_kernels_keep_exact_targets_in_any_frame(move, name):
     """From exact starts, the end points are exact and independent, so plain standard errors apply."""
     target, rng, count = exact_target(name), np.random.default_rng(1), 12_000
-    chain, frame, kernel = Chain(target, rng), random_frame(3, 2), Kernel(MOVES[move], MOVES[move])
+    chain, frame = Chain(target, rng), random_frame(3, 2)
+    kernel = Kernel(MOVES[move], MOVES["hmc"], 0.3 * (move == "independence"))
     starts, ends = target.points(rng.normal(size=(count, 2))), np.empty((count, 8, 2))
     statistics = np.empty((count, 8, len(STATISTICS)))
     for start, path, recorded in zip(starts, ends, statistics, strict=True):
@@ -118,3 +121,15 @@ def test_the_dense_fit_is_exact_for_a_gaussian():
     gradients = -x @ np.linalg.inv(factor @ factor.T)
     assert misfit(*whitened(fit_linear(x, gradients, np.ones(5), rank=5), x, gradients)).sum() < 1e-8
     assert misfit(*whitened(fit_linear(x, gradients, np.ones(5), rank=0), x, gradients)).sum() > 0.5
+
+
+@numba.njit
+def _exp_and_log(x, y):
+    return exp(x), log(y)
+
+
+@given(st.floats(-700, 700), st.floats(1e-300, 1e300))
+def test_exp_and_log_by_arithmetic_match_the_library(x, y):
+    ours = _exp_and_log(x, y)
+    assert ours[0] == pytest.approx(np.exp(x), rel=2e-15 * (1 + abs(x)), abs=0)
+    assert ours[1] == pytest.approx(np.log(y), rel=5e-15, abs=0)
