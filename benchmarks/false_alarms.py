@@ -18,8 +18,8 @@ from compare.study import judge
 from compare.validation.validate import validate
 from compare.workers import ONE_THREAD
 from pyinfer.driver import sample
+from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
-from pyinfer.target import Evaluator
 
 
 def against_stan_draws(sampler: str, seed: int) -> str:

@@ -14,8 +14,8 @@ from compare.stan_side.program import Program
 from pyinfer.driver import sample
 from pyinfer.engine.density import Density
 from pyinfer.engine.pointers import call_for_float
+from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
-from pyinfer.target import Evaluator
 
 CODE = "data { int D; vector[D] sd_of; } parameters { vector[D] x; } model { x ~ normal(0, sd_of); }"
 

@@ -56,13 +56,17 @@ class Reference:
         # would then confirm its own bias, so it gets a shorter step.
         if self.pilot.divergences or level > 0:
             self._adapt_delta = max(self._adapt_delta, 0.99)
-        row, most = STAN_ROWS[self.pilot.sampler], max(1000, affordable_draws(self.pilot, self.seconds))
         self._draws = self._draws or max(2000, draws_to_settle(self.pilot, REFERENCE_SHARE))
-        draws = self._draws * 2**level
+        row, draws, run = STAN_ROWS[self.pilot.sampler], self._draws * 2**level, self.pilot
+        longest = self.seconds * (2 if level > 0 else 1)
+        seconds = longest + self.seconds  # for all attempts together
         for attempt in range(4):
-            draws, seed = (min(draws, most * (1 + (level > 0))), derive_seed(self.seed, "reference", level, attempt))
+            most = affordable_draws(run, min(seconds, longest) / _slowdown(run, self._adapt_delta))
+            if attempt and most < run.draws.shape[1] // 2:
+                return NoReference(f"{_describe(run)}; another attempt needs a longer time limit")
+            draws, seed = min(draws, max(most, 1000)), derive_seed(self.seed, "reference", level, attempt)
             run = row.longer(self.problem, draws, seed, adapt_delta=self._adapt_delta)
-            health = check_health(run)
+            health, seconds = check_health(run), seconds - run.seconds.warmup - run.seconds.sampling
             if not health.reasons:
                 return run
             if health.divergences and self._adapt_delta < ADAPT_DELTAS[-1]:
@@ -71,4 +75,13 @@ class Reference:
                 draws *= 3
             else:
                 break
-        return NoReference(f"{row.name} at adapt_delta {run.tuning['adapt_delta']}: {'; '.join(health.reasons)}")
+        return NoReference(_describe(run))
+
+
+def _slowdown(run: Run, adapt_delta: float) -> float:
+    """About how many times longer the same run takes at a higher `adapt_delta`, whose step is shorter."""
+    return ((1 - run.tuning.get("adapt_delta", ADAPT_DELTAS[0])) / (1 - adapt_delta)) ** 0.4
+
+
+def _describe(run: Run) -> str:
+    return f"{run.sampler} at adapt_delta {run.tuning['adapt_delta']}: {'; '.join(check_health(run).reasons)}"

@@ -4,15 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from compare.judge.density import DensityCheck, check_density, probe_points
-from compare.judge.efficiency import combine, is_opponent, speed_ratios, time_run
-from compare.judge.exact import Exact
+from compare.judge.efficiency import is_opponent, speed_ratios, time_run
 from compare.judge.settle import Candidate, NoReference, References, settle
 from compare.judge.verdict import DISAGREE, INCONCLUSIVE, Verdict
 from compare.problems import Problem, load_problem
+from compare.records import describe_problem, exact_record, row_record
 from compare.reference import ExactOnly, Reference
 from compare.rows.plugin import PluginRow
 from compare.rows.registry import STAN_ROWS, Row, StanRow, cmdstan_for, default_stan_rows, find_row
@@ -20,7 +19,7 @@ from compare.seeds import DEFAULT_SEED, derive_seed
 from compare.stan_side.in_process import StanTarget
 from compare.stan_side.toolchain import build_all
 from compare.workers import WorkFailed
-from pyinfer.diagnostics import check_health, find_faults, summarise
+from pyinfer.diagnostics import find_faults
 from pyinfer.errors import InputError
 from pyinfer.run import Run
 
@@ -95,7 +94,7 @@ def against_stan(
         for row in rows:
             announce(f"judging {row.name}")
             offset = None if is_demonstration else lp_offset(row, checks)
-            seconds = OPPONENT_SECONDS if is_opponent(row.name) or is_demonstration else time_limit / 2
+            seconds = OPPONENT_SECONDS if is_demonstration else seconds_to_settle(row, time_limit)
             study.record["runs"][row.name] = _judge_row(study, row, timings[row.name], seed, seconds, offset)
     study.record |= speed_ratios(study.record["runs"])
     return study
@@ -107,17 +106,6 @@ def _rows(problem: Problem, samplers: Sequence[str | Callable[..., Any]], time_l
         with_ode = problem.target.dim <= 2 or problem.name.endswith("-book")
         rows += [STAN_ROWS[name] for name in default_stan_rows(problem, with_ode)]
     return list({row.name: row for row in rows}.values())
-
-
-def describe_problem(problem: Problem) -> dict[str, Any]:
-    return {
-        "title": problem.title,
-        "source": problem.source,
-        "dimensions": problem.target.dim,
-        "units": {parameter.name: parameter.unit for parameter in problem.target.parameters if parameter.unit},
-        "demonstration": False,
-        "runs": {},
-    }
 
 
 def check_densities(problem: Problem, forms: list[str], seed: int) -> dict[str, DensityCheck]:
@@ -197,14 +185,17 @@ def _judge_row(
     return record
 
 
+def seconds_to_settle(row: Row, time_limit: float) -> float:
+    """The most that one verdict run may be expected to take. A confirming run is twice as long."""
+    return OPPONENT_SECONDS if is_opponent(row.name) else time_limit / (3 if isinstance(row, PluginRow) else 2)
+
+
 def judge(
     problem: Problem, row: Row, pilot: Run, references: References, seed: int, seconds: float, offset: float | None
 ) -> tuple[Verdict, Run]:
     def sample(draws: int, attempt: int) -> Run:
         return row.longer(problem, draws, derive_seed(seed, "verdict", row.name, attempt))
 
-    if isinstance(row, PluginRow) and row.time_limit:
-        seconds = min(seconds, row.time_limit / 3)  # a confirming run is twice as long
     return settle(Candidate(sample, pilot, seconds, offset), references, start_from_pilot=is_opponent(row.name))
 
 
@@ -221,31 +212,3 @@ def _judge_reference(study: Study, reference: Reference) -> tuple[Verdict | None
         return settle(candidate, ExactOnly(reference.exact), start_from_pilot=True)
     except NoReference as reason:
         return Verdict(INCONCLUSIVE, f"no sound reference: {reason}"), reference.pilot
-
-
-def exact_record(exact: Exact) -> dict[str, Any]:
-    summary = exact.summary
-    values = {n: {"mean": m, "sd": s} for n, m, s in zip(summary.names, summary.mean, summary.sd, strict=True)}
-    return {"method": exact.method, "summary": values, "correlation": exact.correlation}
-
-
-def row_record(timings: list[dict[str, Any]], verdict: Verdict | None, run: Run | None) -> dict[str, Any]:
-    """One entry of `runs` in results.json."""
-    is_broken = run is not None and bool(find_faults(run))
-    record = combine([] if is_broken else timings) | (
-        verdict.record() if verdict is not None else {"verdict": None, "reason": ""}
-    )
-    record["summary"] = {}
-    if run is not None and not is_broken:
-        table = summarise(run).table().rename(columns={"5%": "q5", "50%": "median", "95%": "q95"})
-        record["summary"] = table.to_dict(orient="index")
-        record["verdict_run"] = {
-            "chains": run.draws.shape[0],
-            "draws": run.draws.shape[1],
-            "divergences": run.divergences,
-            "nan_rejections": run.nan_rejections,
-            "max_rhat": np.nanmax(table["r_hat"].to_numpy(), initial=0.0),
-            "health": check_health(run).reasons,
-            "tuning": run.tuning,
-        }
-    return record

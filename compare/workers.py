@@ -5,8 +5,10 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 import loky
@@ -76,6 +78,25 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self._is_retired = True
         self.close()
+
+
+class WorkerPool(ExitStack):
+    """Workers, and as many threads to drive them from. With `pinned`, each keeps to a core of its own."""
+
+    def __init__(self, count: int, pinned: bool = False) -> None:
+        super().__init__()
+        self.threads = self.enter_context(ThreadPoolExecutor(count))
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+        for core in range(count):
+            self._idle.put(self.enter_context(Worker(core if pinned else None)))
+
+    @contextmanager
+    def borrow(self) -> Iterator[Worker]:
+        worker = self._idle.get()
+        try:
+            yield worker
+        finally:
+            self._idle.put(worker)
 
 
 def _settle_in(parent: int, core: int | None) -> None:

@@ -1,14 +1,18 @@
 """Names, shapes and bounds of a model's parameters, and their places in a flat vector."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyinfer.errors import InputError
+from pyinfer.limits import check_count
+
 Array = NDArray[Any]
+Bound = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True)
@@ -54,3 +58,37 @@ def blocks(parameters: Sequence[Parameter], values: Array) -> Iterator[tuple[Par
         part = values[..., start : start + parameter.size]
         yield parameter, part.reshape(values.shape[:-1] + parameter.shape)
         start += parameter.size
+
+
+def declare_parameters(
+    dim: int | None,
+    names: Sequence[str | Parameter] | None,
+    shapes: Mapping[str, int | tuple[int, ...]],
+    bounds: Mapping[str, Bound] | Sequence[Bound],
+) -> tuple[Parameter, ...]:
+    if names is None:
+        if dim is None:
+            raise InputError("say how many parameters there are: give `dim`, `names` or `initial`")
+        check_count("dim", dim, 1)
+        if isinstance(bounds, Mapping):
+            names, shapes = ["x"], {"x": dim}
+        else:
+            names = [f"x[{i + 1}]" for i in range(dim)]
+    keys = [name.name if isinstance(name, Parameter) else name for name in names]
+    if isinstance(names, str) or len(set(keys)) < len(keys):
+        raise InputError(f"names must be a list with no repeats, not {names!r}")
+    if not isinstance(bounds, Mapping):
+        if len(bounds) != len(keys):
+            raise InputError(f"there are {len(bounds)} bounds for {len(keys)} parameters")
+        bounds = dict(zip(keys, bounds, strict=True))
+    if unknown := (set(shapes) | set(bounds)) - set(keys):
+        raise InputError(f"shapes or bounds are given for {sorted(unknown)}, which are not among {keys}")
+
+    def declare(name: str) -> Parameter:
+        lower, upper = bounds.get(name) or (None, None)
+        low, high = -math.inf if lower is None else float(lower), math.inf if upper is None else float(upper)
+        if not low < high:
+            raise InputError(f"the lower bound of {name}, {low}, is not below its upper bound, {high}")
+        return Parameter(name, tuple(int(n) for n in np.atleast_1d(shapes.get(name, ()))), low, high)
+
+    return tuple(name if isinstance(name, Parameter) else declare(name) for name in names)

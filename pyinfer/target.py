@@ -1,7 +1,6 @@
 """A density with names, bounds and a gradient: what a sampler is given."""
 
 import math
-import threading
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -11,15 +10,14 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from pyinfer.engine.density import EVALUATIONS, STOP, constrain_rows, evaluate_once, make_density
+from pyinfer.engine.density import constrain_rows
 from pyinfer.engine.pointers import CompiledDensity, Handle, open_python
 from pyinfer.errors import DensityError, InputError
+from pyinfer.evaluator import Evaluator
 from pyinfer.limits import MAX_DIMENSIONS, check_count, check_limit
-from pyinfer.parameters import Array, Parameter, blocks, per_scalar, scalar_names
+from pyinfer.parameters import Array, Bound, Parameter, blocks, declare_parameters, per_scalar, scalar_names
 
-Bound = tuple[float | None, float | None]
 START_ATTEMPTS, START_CANDIDATES = 100, 6
-_NO_GRADIENT = np.empty(0)
 
 
 class Target:
@@ -50,7 +48,7 @@ class Target:
             raise InputError(f"the log density must be a function, not {type(log_prob).__name__}")
         if dim is None and names is None and initial is not None:
             dim = np.size(initial)
-        self.parameters = _declare(dim, names, shapes or {}, bounds or {})
+        self.parameters = declare_parameters(dim, names, shapes or {}, bounds or {})
         sampled = [parameter for parameter in self.parameters if not parameter.derived]
         self.dim = sum(parameter.size for parameter in sampled)
         check_count("the number of parameters", self.dim, 1)
@@ -97,7 +95,7 @@ class Target:
         return (function, self.log_prob) if self._grad else (self.log_prob_and_grad, function)
 
     @cached_property
-    def _evaluator(self) -> "Evaluator":
+    def _evaluator(self) -> Evaluator:
         return Evaluator(self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -182,99 +180,6 @@ class Target:
         return {parameter.name: block for parameter, block in blocks(sampled, np.asarray(theta))}
 
 
-class Evaluator:
-    """One chain's private, counted access to a target. A user's sampler receives one as its `target`."""
-
-    def __init__(self, target: Target) -> None:
-        self.dim, self.target = target.dim, target
-        self._errors: list[DensityError] = []
-        self._handle = target.open(self._fail)
-        self.density = make_density(self._handle, target.lower, target.upper, target.has_gradient)
-        self._arguments = tuple(self.density[:5])
-        self._lock = threading.Lock()  # calls share working space
-
-    def _fail(self, error: DensityError) -> None:
-        self._errors.append(error)
-        self.density.counters[STOP] = 1
-
-    def raise_stored_error(self) -> None:
-        if self._errors:
-            self.density.counters[STOP] = 0
-            error = self._errors.pop()
-            raise error if isinstance(error.__cause__, Exception) else error.__cause__ or error
-
-    @property
-    def evaluations(self) -> int:
-        return int(self.density.counters[EVALUATIONS])
-
-    def _evaluate(self, x: ArrayLike, gradient: Array) -> float:
-        point = np.array(x, dtype=float)
-        if point.shape != (self.dim,):
-            raise InputError(f"the target takes an array of shape ({self.dim},), not {point.shape}")
-        with self._lock:
-            value = evaluate_once(*self._arguments, point, gradient)
-            if self._errors:
-                self.raise_stored_error()
-        return value
-
-    def log_prob(self, x: ArrayLike) -> float:
-        return self._evaluate(x, _NO_GRADIENT)
-
-    def log_prob_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
-        if not self.density.has_gradient:
-            return self.log_prob(x), central_differences(self.log_prob, np.asarray(x, dtype=float))
-        gradient = np.zeros(self.dim)
-        return self._evaluate(x, gradient), gradient
-
-    def initial_point(self, rng: Generator) -> Array:
-        return self.target.initial_point(rng)
-
-
-def central_differences(function: Callable[[Array], Any], x: Array, step: float = 6e-6) -> Array:
-    """The derivative of `function` by each coordinate of `x`, along the first axis."""
-    slopes = []
-    for i in range(x.size):
-        offset = np.zeros(x.size)
-        offset[i] = step * max(1.0, abs(x[i]))
-        with np.errstate(invalid="ignore"):
-            slopes.append(np.subtract(function(x + offset), function(x - offset)) / (2 * offset[i]))
-    return np.array(slopes)
-
-
 def _both(function: Callable[[Array], Any], grad: Callable[[Array], Any], theta: Array) -> tuple[float, Any]:
     value = function(theta.copy())
     return value, grad(theta) if np.isfinite(value) else 0.0
-
-
-def _declare(
-    dim: int | None,
-    names: Sequence[str | Parameter] | None,
-    shapes: Mapping[str, int | tuple[int, ...]],
-    bounds: Mapping[str, Bound] | Sequence[Bound],
-) -> tuple[Parameter, ...]:
-    if names is None:
-        if dim is None:
-            raise InputError("say how many parameters there are: give `dim`, `names` or `initial`")
-        check_count("dim", dim, 1)
-        if isinstance(bounds, Mapping):
-            names, shapes = ["x"], {"x": dim}
-        else:
-            names = [f"x[{i + 1}]" for i in range(dim)]
-    keys = [name.name if isinstance(name, Parameter) else name for name in names]
-    if isinstance(names, str) or len(set(keys)) < len(keys):
-        raise InputError(f"names must be a list with no repeats, not {names!r}")
-    if not isinstance(bounds, Mapping):
-        if len(bounds) != len(keys):
-            raise InputError(f"there are {len(bounds)} bounds for {len(keys)} parameters")
-        bounds = dict(zip(keys, bounds, strict=True))
-    if unknown := (set(shapes) | set(bounds)) - set(keys):
-        raise InputError(f"shapes or bounds are given for {sorted(unknown)}, which are not among {keys}")
-
-    def declare(name: str) -> Parameter:
-        lower, upper = bounds.get(name) or (None, None)
-        low, high = -math.inf if lower is None else float(lower), math.inf if upper is None else float(upper)
-        if not low < high:
-            raise InputError(f"the lower bound of {name}, {low}, is not below its upper bound, {high}")
-        return Parameter(name, tuple(int(n) for n in np.atleast_1d(shapes.get(name, ()))), low, high)
-
-    return tuple(name if isinstance(name, Parameter) else declare(name) for name in names)

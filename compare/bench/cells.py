@@ -6,13 +6,14 @@ from functools import cache
 from typing import Any
 
 from compare.judge.density import DensityCheck
-from compare.judge.efficiency import is_opponent, time_run
+from compare.judge.efficiency import time_run
 from compare.problems import Problem, load_problem
+from compare.records import row_record
 from compare.reference import Reference
 from compare.rows.registry import OwnRow, PeerRow, Row, StanRow
 from compare.seeds import derive_seed
 from compare.stan_side.toolchain import build
-from compare.study import OPPONENT_SECONDS, check_densities, density_verdict, judge, lp_offset, row_record
+from compare.study import check_densities, density_verdict, judge, lp_offset, seconds_to_settle
 from compare.workers import WorkFailed
 from pyinfer.diagnostics import arviz
 from pyinfer.driver import sample
@@ -58,7 +59,8 @@ def verdict_cell(problem: Problem, row: Row, seed: int, seconds: float) -> dict[
     about = {"density_checks": {form: asdict(check) for form, check in checks.items()}}
     if (mismatch := density_verdict(problem, checks)) is not None:
         return row_record([], mismatch, None) | about
+    # Draws are too large to pass between cells, so the first timed run is made again.
     pilot = row.timed(problem, derive_seed(seed, "timed", 0), count_gradients=False)
-    allowed = OPPONENT_SECONDS if is_opponent(row.name) else seconds / 2
+    allowed = seconds_to_settle(row, seconds)
     verdict, run = judge(problem, row, pilot, reference, seed, allowed, lp_offset(row, checks))
     return row_record([], verdict, run) | about | {"judged_against": reference.last_used}

@@ -14,10 +14,11 @@ from compare.bench.cells import prepare, timed_cell, verdict_cell
 from compare.bench.pool import Cell, Group, run_groups
 from compare.bundle import write_json
 from compare.judge.efficiency import combine, is_opponent, speed_ratios
+from compare.judge.verdict import INCONCLUSIVE
 from compare.problems import Problem
+from compare.records import describe_problem
 from compare.rows import peers
 from compare.rows.registry import Row, StanRow, default_stan_rows, find_row, own_code
-from compare.study import describe_problem
 from pyinfer.limits import check_count
 
 # A verdict cell may hold a reference run, a sized run and a confirming run.
@@ -37,51 +38,70 @@ def run_grid(
     """The `problems` and `bench` parts of results.json. Each cell is saved in `folder` as it finishes."""
     check_count("repeats", repeats, 1)
     rows = {problem.name: _rows(problem, samplers) for problem in problems}
-    places: dict[tuple[str, str, int | None], str] = {}
-    groups = []
-    for problem in problems:
-        for repeat in (*range(repeats), None):  # None stands for the verdicts
-            cells = []
-            for row in rows[problem.name]:
-                identity = (
-                    problem.fingerprint,
-                    row.fingerprint,
-                    seed,
-                    repeat,
-                    time_limit,
-                    repeat is None and own_code(),
-                )
-                key = places[problem.name, row.name, repeat] = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
-                if repeat is None:
-                    cells.append(Cell(key, verdict_cell, (problem, row, seed, time_limit), VERDICT_TIME_FACTOR))
-                else:
-                    cells.append(Cell(key, timed_cell, (problem, row, seed, repeat)))
-            groups.append(Group(cells, time_limit, Cell("", prepare, (problem, rows[problem.name], repeat is None))))
+    saved = _SavedCells(folder, scheduler)
 
-    results = {key: result for key in places.values() if (result := _saved(folder / f"{key}.json"))}
-    for group in groups:
-        group.finished = frozenset(cell.key for cell in group.cells if cell.key in results)
-        group.host = next((results[key].get("host", "") for key in group.finished), "")
-    reused = len(results)
-    with tqdm(total=len(set(places.values())), initial=reused, unit=" cells", disable=None, leave=False) as bar:
+    def key(problem: Problem, row: Row, repeat: int | None) -> str:
+        """No `repeat` stands for the verdict, which also depends on our own code."""
+        identity = problem.fingerprint, row.fingerprint, seed, repeat, time_limit, repeat is None and own_code()
+        return hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
 
-        def save(key: str, result: dict[str, Any]) -> None:
-            write_json(folder / f"{key}.json", result)
-            bar.update(key not in results)
-            results[key] = result
+    def timed_group(problem: Problem, repeat: int) -> Group:
+        cells = [
+            Cell(key(problem, row, repeat), timed_cell, (problem, row, seed, repeat)) for row in rows[problem.name]
+        ]
+        return Group(cells, time_limit, Cell("", prepare, (problem, rows[problem.name], False)))
 
-        run_groups([group for group in groups if len(group.finished) < len(group.cells)], save, scheduler)
+    def verdict_group(problem: Problem) -> Group:
+        # A verdict starts from the first timed run, so it would fail as that did.
+        able = [row for row in rows[problem.name] if "error" not in saved.results[key(problem, row, 0)]]
+        cells = [Cell(key(problem, row, None), verdict_cell, (problem, row, seed, time_limit)) for row in able]
+        return Group(cells, VERDICT_TIME_FACTOR * time_limit, Cell("", prepare, (problem, able, True)))
+
+    saved.complete([timed_group(problem, repeat) for problem in problems for repeat in range(repeats)], "timing")
+    saved.complete([verdict_group(problem) for problem in problems], "judging")
 
     records = {}
     for problem in problems:
         record = records[problem.name] = describe_problem(problem)
         record["reference"] = {"sampler": "stored draws" if problem.stored_reference else "stan-diag"}
         for row in rows[problem.name]:
-            *timings, judged = (dict(results[places[problem.name, row.name, r]]) for r in (*range(repeats), None))
+            *timings, judged = (dict(saved.results.get(key(problem, row, r), {})) for r in (*range(repeats), None))
             record["density_checks"] = judged.pop("density_checks", record.get("density_checks", {}))
             record["runs"][row.name] = _row_record(timings, judged)
         record |= speed_ratios(record["runs"])
-    return {"problems": records, "bench": {"repeats": repeats, "reused_cells": reused, "overall": _overall(records)}}
+    summary = {"repeats": repeats, "reused_cells": saved.reused, "overall": _overall(records)}
+    return {"problems": records, "bench": summary}
+
+
+class _SavedCells:
+    """Each cell's result by its key, kept on disk as it arrives."""
+
+    def __init__(self, folder: Path, scheduler: str | None) -> None:
+        self._folder, self._scheduler = folder, scheduler
+        self.results: dict[str, dict[str, Any]] = {}
+        self.reused = 0
+
+    def complete(self, groups: list[Group], stage: str) -> None:
+        keys = {cell.key for group in groups for cell in group.cells}
+        found = {key: result for key in keys if (result := self._read(key))}
+        self.results |= found
+        self.reused += len(found)
+        for group in groups:
+            group.finished = frozenset(cell.key for cell in group.cells if cell.key in found)
+            group.host = next((found[key].get("host", "") for key in group.finished), "")
+        with tqdm(desc=stage, total=len(keys), initial=len(found), unit=" cells", disable=None, leave=False) as bar:
+
+            def save(key: str, result: dict[str, Any]) -> None:
+                write_json(self._folder / f"{key}.json", result)
+                bar.update(key not in self.results)
+                self.results[key] = result
+
+            run_groups([group for group in groups if len(group.finished) < len(group.cells)], save, self._scheduler)
+
+    def _read(self, key: str) -> dict[str, Any] | None:
+        with suppress(OSError, ValueError):
+            return json.loads((self._folder / f"{key}.json").read_bytes())
+        return None
 
 
 def _rows(problem: Problem, samplers: Sequence[str] | None) -> list[Row]:
@@ -90,15 +110,11 @@ def _rows(problem: Problem, samplers: Sequence[str] | None) -> list[Row]:
     return [row for row in rows if not isinstance(row, StanRow) or row.form in problem.programs]
 
 
-def _saved(path: Path) -> dict[str, Any] | None:
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
-    return None
-
-
 def _row_record(timings: list[dict[str, Any]], judged: dict[str, Any]) -> dict[str, Any]:
+    if judged.get("timed_out"):
+        judged = {"verdict": INCONCLUSIVE, "reason": "the verdict's runs did not end in time; raise --time-limit"}
     errors = [result["error"] for result in (*timings, judged) if "error" in result]
-    record = {"verdict": None, "summary": {}, "reason": judged.get("error", "")} | judged | combine(timings)
+    record = {"verdict": None, "summary": {}, "reason": "".join(errors[:1])} | judged | combine(timings)
     return record | ({"error": errors[0]} if errors else {})
 
 

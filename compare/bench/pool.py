@@ -3,10 +3,8 @@
 import os
 import uuid
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from queue import SimpleQueue
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -14,7 +12,7 @@ import cloudpickle
 from loky import cpu_count
 
 from compare.user_code import describe
-from compare.workers import Worker
+from compare.workers import OutOfTime, Worker, WorkerPool
 from pyinfer.errors import PyinferError, SetupError
 
 Report = Callable[[str, dict[str, Any]], None]
@@ -25,7 +23,6 @@ class Cell(NamedTuple):
     key: str
     function: Callable[..., dict[str, Any]]
     arguments: tuple[Any, ...]
-    time_factor: float = 1.0  # of the group's time limit
 
 
 @dataclass
@@ -55,9 +52,11 @@ def _run_group(group: Group, worker: Worker, report: Report) -> None:
             if group.prepare and not (is_prepared and worker.is_running):
                 worker.call(PREPARE_SECONDS, group.prepare.function, *group.prepare.arguments)
                 is_prepared = True
-            result = worker.call(group.time_limit * cell.time_factor, cell.function, *cell.arguments)
+            result = worker.call(group.time_limit, cell.function, *cell.arguments)
         except (SetupError, CancelledError):
             raise  # no fault of this cell, so it must not be saved as its result
+        except OutOfTime as error:
+            result = {"error": str(error), "timed_out": True}
         except Exception as error:
             result = {"error": str(error) if isinstance(error, PyinferError) else f"it raised {describe(error)}"}
         report(cell.key, result | {"host": this_host()})
@@ -76,20 +75,13 @@ def run_groups(groups: list[Group], report: Report, scheduler: str | None = None
 
 
 def _locally(groups: list[Group], report: Report) -> None:
-    idle: SimpleQueue[Worker] = SimpleQueue()
-
     def run(group: Group) -> None:
-        worker = idle.get()
-        try:
+        with pool.borrow() as worker:
             _run_group(group, worker, report)
-        finally:
-            idle.put(worker)
 
     count = min(cpu_count(only_physical_cores=True), len(groups))
-    with ThreadPoolExecutor(count) as threads, ExitStack() as workers:
-        for core in range(count):
-            idle.put(workers.enter_context(Worker(core if count > 1 else None)))
-        list(threads.map(run, groups))
+    with WorkerPool(count, pinned=count > 1) as pool:
+        list(pool.threads.map(run, groups))
 
 
 def _dask_task(packed: bytes, topic: str) -> list[bytes]:

@@ -9,8 +9,8 @@ from compare.judge.efficiency import time_run
 from compare.judge.settle import affordable_draws
 from compare.judge.verdict import round_up
 from compare.problems import Problem, load_problem
+from compare.records import describe_problem, row_record
 from compare.report import terminal
-from compare.study import describe_problem, row_record
 from compare.user_code import UserCode
 from compare.user_model import stan_problem
 from pyinfer.diagnostics import check_health, smallest_ess

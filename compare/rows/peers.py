@@ -18,9 +18,10 @@ from compare.stan_side.in_process import StanTarget
 from compare.stan_side.output import ARVIZ_NAMES, in_target_order, sampler_stats
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError, SetupError
+from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
 from pyinfer.run import Run, Seconds
-from pyinfer.target import Evaluator, Target
+from pyinfer.target import Target
 
 
 @dataclass

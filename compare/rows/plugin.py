@@ -18,9 +18,10 @@ from compare.user_code import UserCode, describe
 from compare.workers import Declined, OutOfTime, Worker, WorkFailed
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError
+from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
 from pyinfer.run import Run, Seconds
-from pyinfer.target import Evaluator, Target
+from pyinfer.target import Target
 
 WARMUP = 1000
 Sampler = Callable[..., Any]

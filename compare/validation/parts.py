@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from compare.judge.verdict import AGREE, DISAGREE, INCONCLUSIVE, Verdict
 from compare.validation.targets import exact_target
 from pyinfer.errors import InputError
+from pyinfer.evaluator import Evaluator, central_differences
 from pyinfer.parameters import Array
-from pyinfer.target import Evaluator, Target, central_differences
+from pyinfer.target import Target
 
 Integrator = Callable[[Evaluator, Array, Array, float], tuple[Array, Array]]
 TOLERANCE = 1e-5

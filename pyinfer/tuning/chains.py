@@ -12,10 +12,11 @@ from numpy.random import Generator
 from pyinfer.engine.density import EVALUATIONS, NANS, STOP, TRANSITIONS
 from pyinfer.engine.frame import WORK_ROWS, Frame
 from pyinfer.engine.point import MODEL_LOG_DENSITY, POINT_ROWS, X_GRADIENT, Space, X
+from pyinfer.evaluator import Evaluator
 from pyinfer.kernels.loop import STATISTICS, STEP_SIZE, Kernel, advance
 from pyinfer.kernels.move import make_scratch
 from pyinfer.parameters import Array
-from pyinfer.target import Evaluator, Target
+from pyinfer.target import Target
 
 # Python densities share one interpreter, so only processes give them a second core. Starting those takes seconds.
 WORTH_PROCESSES_SECONDS = 6.0

@@ -12,10 +12,10 @@ from pyinfer.engine.bend import BEND_ROWS, OFFSET, SKEW, WIDTH
 from pyinfer.engine.elementary import exp, log
 from pyinfer.engine.frame import WORK_ROWS, diagonal_frame, to_model, whitened
 from pyinfer.engine.point import POINT_ROWS, Space, X, Y, evaluate
+from pyinfer.evaluator import central_differences
 from pyinfer.kernels.integrators import coefficients, leapfrog
 from pyinfer.kernels.loop import STATISTICS, STEPS, Kernel
 from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, WALK, Move
-from pyinfer.target import central_differences
 from pyinfer.tuning.chains import Chain
 from pyinfer.tuning.metric import fit_linear, misfit
 from tests.helpers import Z
