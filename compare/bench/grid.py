@@ -114,7 +114,8 @@ def _row_record(timings: list[dict[str, Any]], judged: dict[str, Any]) -> dict[s
     if judged.get("timed_out"):
         judged = {"verdict": INCONCLUSIVE, "reason": "the verdict's runs did not end in time; raise --time-limit"}
     errors = [result["error"] for result in (*timings, judged) if "error" in result]
-    record = {"verdict": None, "summary": {}, "reason": "".join(errors[:1])} | judged | combine(timings)
+    record: dict[str, Any] = {"verdict": None, "summary": {}, "reason": "".join(errors[:1])}
+    record |= judged | combine(timings)
     return record | ({"error": errors[0]} if errors else {})
 
 

@@ -91,3 +91,20 @@ def _rescue_stragglers(chains: Chains, window: Window) -> None:
     for chain, gap, gain in zip(chains.members, level.max() - level, climbed, strict=True):
         if gap > _far_behind(chains.dim) and 3 * gain < gap:
             chain.point[:] = best.point
+
+
+def free_trapped(chains: Chains, window: Window) -> Window:
+    """Restart from the best chain any that has settled in a mode of negligible mass, and replace its rows.
+
+    A mode's log mass is about its mean log density plus its log volume, so one that is low but broad is kept.
+    """
+    level, negligible = window.statistics[..., LP].mean(axis=1), 20 + 3 * math.sqrt(chains.dim)
+    best = int(level.argmax())
+    behind = np.flatnonzero(level < level[best] - negligible)
+    if behind.size:
+        volume = np.log(window.draws.var(axis=1) / window.gradients.var(axis=1)).sum(axis=1) / 4
+        for index in behind[(level + volume)[behind] < level[best] + volume[best] - negligible]:
+            chains.members[index].point[:] = chains.members[best].point
+            for part in window:
+                part[index] = part[best]
+    return window

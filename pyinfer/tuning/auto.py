@@ -16,7 +16,7 @@ from pyinfer.engine.point import X
 from pyinfer.kernels.loop import ACCEPTANCE, STEPS, Kernel
 from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, Move
 from pyinfer.parameters import Array
-from pyinfer.tuning.adaptation import Tuned, approach, meets_walls, refit, tuning
+from pyinfer.tuning.adaptation import Tuned, approach, free_trapped, meets_walls, refit, tuning
 from pyinfer.tuning.bends import add_bends, burden
 from pyinfer.tuning.chains import Chains, Window
 from pyinfer.tuning.laplace import laplace_frame
@@ -64,7 +64,7 @@ def _learn_by_sampling(chains: Chains, warmup: int) -> Tuned:
     move, earlier, previous = Move(NUTS, min(step, 1.0), limit=8, rotate=True), None, math.inf
     for index, total in enumerate(WINDOWS):
         count = math.ceil(max(total, 2 * dim * is_small, 64 * (not is_small)) / len(chains))
-        window = chains.advance(frame, tuning(move, 0.8), count)
+        window = free_trapped(chains, chains.advance(frame, tuning(move, 0.8), count))
         y, gradients = whitened(frame, window.draws, window.gradients)
         left = misfit(y, gradients)
         is_gaussian = left.sum() < GAUSSIAN_MISFIT * math.sqrt(dim) and not meets_walls(window)

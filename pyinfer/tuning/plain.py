@@ -13,7 +13,7 @@ from pyinfer.errors import InputError
 from pyinfer.kernels.loop import Kernel
 from pyinfer.kernels.move import HMC, MAX_TREE_DEPTH, NUTS, WALK, Move
 from pyinfer.limits import check_count, check_limit
-from pyinfer.tuning.adaptation import Tuned, approach, refit, tuning
+from pyinfer.tuning.adaptation import Tuned, approach, free_trapped, refit, tuning
 from pyinfer.tuning.chains import Chains, Window
 from pyinfer.tuning.metric import frame_from_covariance, misfit, refit_to_draws
 
@@ -94,7 +94,7 @@ def _learn_metric(
         remaining = warmup - chains.count(TRANSITIONS) // len(chains)
     for share in (0.1, 0.2, 0.45):
         move = Move(NUTS, step, limit=max_depth)
-        window = chains.advance(frame, tuning(move, acceptance), int(share * remaining))
+        window = free_trapped(chains, chains.advance(frame, tuning(move, acceptance), int(share * remaining)))
         frame, step = fit(window, frame.scale), window.settled_step()
     if chooses and not _dense_pays(frame, window):
         frame = diagonal_frame(frame.center, frame.scale)

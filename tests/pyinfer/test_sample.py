@@ -183,6 +183,26 @@ def test_chains_in_different_modes_are_reported():
         pyinfer.sample(two_modes, initial=[[20.0], [20.0], [-20.0], [-20.0]], seed=1)
 
 
+def two_normals(log_weight, sd, dim):
+    """A unit normal at the origin, and another far away."""
+
+    def density(x):
+        near, far = normal(x), log_weight - dim * np.log(sd) + normal((x - 1000) / sd)
+        return max(near, far), -x if near > far else (1000 - x) / sd**2
+
+    return Target(density, dim, grad=True), np.repeat([[0.0], [0.0], [1000.0], [1000.0]], dim, axis=1) + 0.1
+
+
+@pytest.mark.parametrize("sampler", ["auto", "nuts"])
+def test_chains_leave_a_negligible_mode_but_not_a_low_and_broad_one(sampler):
+    target, starts = two_normals(-40.0, 1.0, 2)
+    assert_matches(sample(target, sampler, initial=starts), STANDARD)
+    target, starts = two_normals(0.0, 20.0, 15)
+    with pytest.warns(ConvergenceWarning):
+        run = sample(target, sampler, initial=starts, check=True, draws=100)
+    assert (run.draws[:, -1, 0] > 500).tolist() == [False, False, True, True]
+
+
 def test_auto_finds_scales_twelve_decades_apart():
     sds = np.geomspace(1e-6, 1e6, 200)
     run = sample(Target(scaled_normal, 200, data=sds**-2))
