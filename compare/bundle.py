@@ -168,7 +168,11 @@ def _as_netcdf(run: Run) -> bytes:
             along_axes: dict[str, Any] = {axis: ((axis,), values, {}) for axis, values in coordinates.items()}
             for key, (axes, values, about) in (along_axes | variables).items():
                 kind = {"U": h5py.string_dtype(), "b": np.int8}.get(values.dtype.kind, values.dtype)
-                variable = group.create_variable(key, axes, kind, values.astype(kind, copy=False))
+                # With a checksum, a damaged file is refused and not misread.
+                checked = (
+                    {"fletcher32": True, "chunks": (1, *values.shape[1:])} if len(axes) > 1 and values.size else {}
+                )
+                variable = group.create_variable(key, axes, kind, values.astype(kind, copy=False), **checked)
                 variable.attrs.update(about | ({"dtype": "bool"} if values.dtype == bool else {}))
     return content.getvalue()
 

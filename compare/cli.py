@@ -1,5 +1,6 @@
 """The `pyinfer` command: options, exit status and Ctrl-C. The work is in `compare.commands`."""
 
+import errno
 import gc
 import os
 import shutil
@@ -18,6 +19,7 @@ from pyinfer.errors import PyinferError
 
 PATH = click.Path(path_type=Path)
 POSITIVE = click.FloatRange(0, min_open=True)
+FULL_DISK = ". Earlier results are intact. Make room for --out, the cache (PYINFER_CACHE) and TMPDIR"
 Decorator = Callable[[Any], Any]
 
 
@@ -186,7 +188,8 @@ def invoke(arguments: list[str]) -> int:
     except click.ClickException as error:
         error.show()
     except (PyinferError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        is_full = getattr(error, "errno", None) == errno.ENOSPC
+        print(f"Error: {error}{FULL_DISK * is_full}", file=sys.stderr)
     except Exception as error:
         if os.environ.get("PYINFER_TRACEBACK"):
             import_module("traceback").print_exc()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
+from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
 import loky
@@ -51,8 +52,10 @@ class Worker:
             raise CancelledError
         if self._executor is None:
             multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may not have children
+            self._scratch = TemporaryDirectory(prefix="pyinfer-", ignore_cleanup_errors=True)
+            environment = ONE_THREAD | _NO_RESTARTS | {"TMPDIR": self._scratch.name}  # a killed worker tidies nothing
             self._executor = loky.ProcessPoolExecutor(
-                1, initializer=_settle_in, initargs=(os.getpid(), self._core), env=ONE_THREAD | _NO_RESTARTS
+                1, initializer=_settle_in, initargs=(os.getpid(), self._core), env=environment
             )
         future = self._executor.submit(function, *arguments)
         try:
@@ -71,6 +74,7 @@ class Worker:
         executor, self._executor = self._executor, None
         if executor is not None:
             executor.shutdown(kill_workers=True)
+            self._scratch.cleanup()
 
     def __enter__(self) -> Self:
         return self

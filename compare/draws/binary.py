@@ -54,11 +54,12 @@ def _hdf5(path: Path, names: Sequence[str] | None) -> Run:
     import xarray as xr
 
     with h5py.File(path, "r") as file:
+        dict(file.attrs)  # h5netcdf would fail on damaged ones too, but with a second traceback as it is torn down
         for group in file.values():
             if isinstance(group, h5py.Group) and "chain" in group and "iteration" in group.attrs:
                 check_limit(f"{path}: values", group["chain"].size, MAX_STORED_VALUES)
                 return arrays.from_walkers(group["chain"][: group.attrs["iteration"]], names, path)
-    with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False) as tree:
+    with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False, phony_dims="access") as tree:
         return from_arviz(tree, path)
 
 

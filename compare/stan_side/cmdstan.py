@@ -1,8 +1,11 @@
 """Running a built CmdStan program: NUTS through cmdstanpy, and the density at given points."""
 
+import errno
 import json
 import logging
+import os
 import re
+import shutil
 import subprocess
 import time
 from functools import cached_property
@@ -105,6 +108,8 @@ class CmdStanProgram:
                     **settings,
                 )
             except RuntimeError as error:
+                if shutil.disk_usage(folder).free < 2**16:  # CmdStan has no room even to say so
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder) from error
                 raise WorkFailed(f"CmdStan failed: {str(error).split('Command and output')[0].strip()}") from error
             frames = [read_stan_csv(path) for path in fit.csv_files]
             warmup, sampling = np.sum([elapsed_seconds(Path(path)) for path in fit.csv_files], axis=0)

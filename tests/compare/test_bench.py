@@ -96,6 +96,19 @@ def test_a_hang_is_that_cells_result(cli, grid, tmp_path):
     assert (status, "time limit" in hung["error"], fine["verdict"]) == (2, True, "agree")
 
 
+def test_a_verdict_that_runs_out_of_time_is_inconclusive_and_workers_leave_no_files(cli, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    monkeypatch.setattr("compare.bench.grid.VERDICT_TIME_FACTOR", 1e-4)
+    arguments = "--problems", "gaussian-2d", "--samplers", "auto,stan-diag", "--repeats", 1, "--time-limit", 20
+    status, printed = cli("bench", *arguments, "--out", tmp_path / "out")
+    problem = results(tmp_path / "out")["problems"]["gaussian-2d"]
+    assert (status, problem["runs"]["auto"]["verdict"], problem["ratios"]) == (3, "inconclusive", {})
+    assert "raise --time-limit" in printed
+    assert not list(scratch.iterdir())
+
+
 def test_dask_gives_the_local_draws_and_survives_a_killed_worker(cli, grid, tmp_path):
     def dask(*arguments):
         folder = tmp_path / f"disk {len(processes)}"

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import compare
 from compare import load_draws
+from compare.bundle import Bundle
 from pyinfer import InputError
 from pyinfer.diagnostics import smallest_ess
 from tests.helpers import autoregressive
@@ -81,15 +82,31 @@ def saved(tmp_path_factory):
 @settings(max_examples=250)
 @given(st.data())
 def test_a_damaged_file_gives_no_traceback(saved, data):
-    # HDF5 is left out of the overwriting: its own library can crash on arbitrary bytes.
     name = data.draw(st.sampled_from([*list(WRITERS)[:-1], "stan_1.csv"]))
     content = (saved / name).read_bytes()
     start = data.draw(st.integers(0, 400) | st.integers(0, len(content)))
     noise = data.draw(st.binary(max_size=3))
-    rest = b"" if name.endswith(".nc") or data.draw(st.booleans()) else noise + content[start + len(noise) :]
+    rest = b"" if data.draw(st.booleans()) else noise + content[start + len(noise) :]
     (saved / f"damaged {name}").write_bytes(content[:start] + rest)
     with contextlib.suppress(InputError):
         assert load_draws(saved / f"damaged {name}").draws.ndim == 3
+
+
+@pytest.fixture(scope="module")
+def own_file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    return folder / Bundle(folder).save_run("problem", "sampler", load_draws(DRAWS, names=NAMES))
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@settings(max_examples=150)
+@given(st.data())
+def test_our_own_damaged_draws_are_refused_or_unharmed(own_file, data):
+    content = bytearray(own_file.read_bytes())
+    content[data.draw(st.sampled_from(np.flatnonzero(content).tolist()))] ^= data.draw(st.integers(1, 255))
+    (damaged := own_file.with_name("damaged.nc")).write_bytes(content)
+    with contextlib.suppress(InputError):
+        assert np.array_equal(load_draws(damaged).draws, DRAWS)
 
 
 @pytest.mark.parametrize("axes", [(1, 0, 2), (2, 0, 1), (0, 2, 1), (1, 2, 0)])
