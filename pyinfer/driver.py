@@ -1,6 +1,7 @@
 """`sample`: seeds and starts the chains, warms them up, draws, and keeps the clocks."""
 
 import inspect
+import sys
 import threading
 import time
 import warnings
@@ -17,8 +18,9 @@ from tqdm.auto import tqdm
 from pyinfer.diagnostics import screen
 from pyinfer.engine.density import EVALUATIONS, NANS, TRANSITIONS
 from pyinfer.engine.frame import diagonal_frame, whitened
+from pyinfer.engine.jit import is_compiled
 from pyinfer.errors import ConvergenceWarning, InputError
-from pyinfer.kernels.loop import STATISTICS, Kernel
+from pyinfer.kernels.loop import STATISTICS, Kernel, advance
 from pyinfer.kernels.move import HMC, NUTS, WALK, Move
 from pyinfer.limits import MAX_CHAINS, MAX_STORED_VALUES, check_count, check_limit
 from pyinfer.parameters import Array
@@ -85,7 +87,7 @@ def sample(
     with ThreadPoolExecutor(cores) if target.is_thread_safe and cores > 1 else nullcontext() as threads:
         pool = Chains(target, rngs, threads, cores)
         starts = _starts(target, initial, rngs)
-        _load_kernels(pool, starts[0])
+        _load_kernels(pool, starts[0], sampler, quietly=progress is False)
         compiling = time.perf_counter() - wall
         bar = _Progress(pool, sampler, chains * draws, progress)
 
@@ -151,12 +153,15 @@ def _starts(target: Target, initial: Any, rngs: list[np.random.Generator]) -> li
     return list(np.broadcast_to(starts, (len(rngs), target.dim)))
 
 
-def _load_kernels(pool: Chains, start: Array) -> None:
+def _load_kernels(pool: Chains, start: Array, sampler: str, quietly: bool) -> None:
     """Compile or load all machine code now, so that none of that lands on a sampler's clock."""
+    if not (quietly or is_compiled(advance)):
+        print("Compiling the samplers. This takes half a minute, once.", file=sys.stderr)
     frame, idle, nothing = (diagonal_frame(start.copy(), np.ones(pool.dim)), Move(WALK, 1.0), np.empty((0, pool.dim)))
     pool.members[0].advance(frame, Kernel(idle, idle), nothing, nothing, nothing)
     whitened(frame, nothing, nothing)
-    laplace_frame(pool.members[0], np.empty((0, 1)))
+    if sampler == "auto":
+        laplace_frame(pool.members[0], np.empty((0, 1)))
     pool.target.constrain(start)
 
 

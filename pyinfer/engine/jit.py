@@ -48,6 +48,11 @@ def jit(function: Callable[..., Any]) -> Any:
         return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
+def is_compiled(function: Any) -> bool:
+    """Whether a `jit` function is in memory or in the cache."""
+    return bool(function.signatures) or any(Path(function.stats.cache_path).glob(f"*.{function.__name__}-*.nbi"))
+
+
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only compiled code calls."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)

@@ -1,8 +1,9 @@
 """Warm-up for `auto`: it picks the frame, the kernel and its own length from what it measures, then freezes them.
 
-Each window is drawn under the frame fitted to the one before, so its misfit is an honest score of that frame.
-A posterior that is already Gaussian in the frame ends warm-up at once, and is crossed in a step or two. Others
-get longer windows, bends, and trajectories sized to their widest direction.
+A small posterior that is close to the Gaussian at its mode gets independence proposals. Any other is learnt by
+sampling. Each window is drawn under the frame fitted to the one before, so its misfit is an honest score of that
+frame. A posterior that is Gaussian in the frame ends warm-up at once, and is crossed in a step or two. Others get
+longer windows, bends, and trajectories sized to their widest direction.
 """
 
 import math
