@@ -1,6 +1,5 @@
 """What a reader needs to repeat a run."""
 
-import os
 import platform
 import re
 import shlex
@@ -9,6 +8,8 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from loky import cpu_count
 
 from compare.stan_side.toolchain import find_cmdstan
 
@@ -28,7 +29,7 @@ def describe_environment(arguments: list[str], seed: int | None) -> dict[str, An
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _processor(),
-        "cores": os.cpu_count(),
+        "cores": cpu_count(),
         "versions": versions,
     }
 

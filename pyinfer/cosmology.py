@@ -67,8 +67,8 @@ def _interpolation(points: Array, count: int) -> Array:
 
 
 @inline
-def log_distances(rule: Array, omega_m: float, omega_lambda: float, w: float, result: Array, work: Array) -> bool:
-    """Fill `result` with log(D_M H0 / (c s)) at the nodes. False if this universe never reached them."""
+def _log_comoving(rule: Array, omega_m: float, omega_lambda: float, w: float, result: Array, work: Array) -> bool:
+    """Fill `result` with log(D_C H0 / (c s)) at the nodes. False if this universe never reached them."""
     omega_k = 1.0 - omega_m - omega_lambda
     if omega_k < -FLAT and omega_m > 0.0:
         # A closed universe's E^2 can dip below zero between two nodes; this is where it is lowest.
@@ -88,8 +88,15 @@ def log_distances(rule: Array, omega_m: float, omega_lambda: float, w: float, re
     for k in range(result.size):
         is_reached &= (mean[k] > 0.0) & (mean[k] < math.inf)  # a negative E^2 anywhere makes them NaN
         result[k] = log(mean[k])
+    return is_reached
+
+
+@inline
+def log_distances(rule: Array, omega_m: float, omega_lambda: float, w: float, result: Array, work: Array) -> bool:
+    """The same for the transverse distance, D_M. Also false if the last node lies beyond the antipode."""
+    omega_k, is_reached = 1.0 - omega_m - omega_lambda, _log_comoving(rule, omega_m, omega_lambda, w, result, work)
     for k in range(result.size if abs(omega_k) > FLAT else 0):
-        ratio, _ = _curvature_ratio(omega_k * (mean[k] * rule[0, k]) ** 2)
+        ratio, _ = _curvature_ratio(omega_k * (work[MEAN, k] * rule[0, k]) ** 2)
         is_reached &= ratio > 0.0
         result[k] += log(ratio)
     return is_reached
@@ -139,14 +146,17 @@ def pull_back_distances(
 @jit
 def _tabulate(rule: Array, universes: Array, result: Array, work: Array) -> None:
     for row in range(len(universes)):
-        if not log_distances(rule, universes[row, 0], universes[row, 1], universes[row, 2], result[row], work):
+        if not _log_comoving(rule, universes[row, 0], universes[row, 1], universes[row, 2], result[row], work):
             fill(result[row], math.nan)
 
 
 def luminosity_distance(
     z: ArrayLike, omega_m: ArrayLike, h: ArrayLike, w: ArrayLike = -1.0, omega_lambda: ArrayLike | None = None
 ) -> Array:
-    """D_L in Mpc; flat unless `omega_lambda` is given. Arguments broadcast. NaN where E^2 is not positive."""
+    """D_L in Mpc; flat unless `omega_lambda` is given. Arguments broadcast.
+
+    NaN beyond the antipode, and throughout a universe whose E^2 is not positive up to the highest `z`.
+    """
     z, omega_m = np.asarray(z, dtype=float), np.asarray(omega_m, dtype=float)
     if not (np.isfinite(z) & (z >= 0)).all():
         raise InputError("redshifts must be finite and not negative")
@@ -156,8 +166,11 @@ def luminosity_distance(
     at_nodes = np.empty((universes.size // 3, quadrature.size))
     _tabulate(quadrature.rule, universes.reshape(-1, 3), at_nodes, np.empty((WORK_ROWS, quadrature.size)))
     at_nodes = at_nodes.reshape(*universes.shape[:-1], quadrature.size)
-    log_ratio = np.einsum("...k,...k->...", quadrature.basis(z), at_nodes)
-    return SPEED_OF_LIGHT / (100 * np.asarray(h)) * (1 + z) * np.log1p(z) * np.exp(log_ratio)
+    distance = np.log1p(z) * np.exp(np.einsum("...k,...k->...", quadrature.basis(z), at_nodes))
+    if (np.abs(omega_k := 1 - universes[..., 0] - universes[..., 1]) > FLAT).any():
+        half_turns = np.emath.sqrt(-omega_k) * distance / np.pi  # imaginary in an open universe
+        distance = distance * np.where(half_turns.real < 1, np.sinc(half_turns).real, np.nan)
+    return SPEED_OF_LIGHT / (100 * np.asarray(h)) * (1 + z) * distance
 
 
 def distance_modulus(

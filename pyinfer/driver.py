@@ -29,7 +29,7 @@ from pyinfer.target import Target
 from pyinfer.tuning.adaptation import Tuned
 from pyinfer.tuning.auto import warm_up_auto
 from pyinfer.tuning.chains import Chains
-from pyinfer.tuning.laplace import laplace_frame
+from pyinfer.tuning.laplace import survey
 from pyinfer.tuning.plain import warm_up_hmc, warm_up_mh, warm_up_nuts
 
 SAMPLERS: dict[str, Callable[..., Tuned]] = {
@@ -110,7 +110,7 @@ def sample(
                 seconds,
                 pool.count(EVALUATIONS),
                 pool.count(NANS),
-                _describe(Tuned(frame, kernel), warmup_transitions // chains),
+                _describe(Tuned(frame, kernel), warmup_transitions // chains) | {"restarts": pool.restarts},
                 target.identity,
             )
 
@@ -161,7 +161,7 @@ def _load_kernels(pool: Chains, start: Array, sampler: str, quietly: bool) -> No
     pool.members[0].advance(frame, Kernel(idle, idle), nothing, nothing, nothing)
     whitened(frame, nothing, nothing)
     if sampler == "auto":
-        laplace_frame(pool.members[0], np.empty((0, 1)))
+        survey(pool.members[0], np.empty((0, 1)))
     pool.target.constrain(start)
 
 

@@ -14,6 +14,7 @@ from pyinfer.engine.pointers import compiled_density
 from pyinfer.engine.vectors import part
 from pyinfer.errors import InputError
 from pyinfer.models import hubble
+from pyinfer.models.reduction import compress
 from pyinfer.parameters import Array, Parameter
 from pyinfer.readers.supernovae import Moduli, jla_binned
 from pyinfer.target import Target
@@ -76,7 +77,7 @@ class SupernovaModel:
         self.fits_h = data.is_modulus and self._h_is_inside_its_prior() if fits_h is None else fits_h
         self.source["zero point"] = "h" if self.fits_h else "a free offset, at h = 0.7"
         columns = [self.diagram.basis, np.ones(data.z.size), data.magnitude - self.diagram.known]
-        self.triangle = hubble.compress(_whiten(data, np.column_stack(columns)))
+        self.triangle = compress(_whiten(data, np.column_stack(columns)))
         names = [OMEGA_M, *EXTRA[self.diagram.kind], H if self.fits_h else OFFSET]
         packed = self.diagram.pack(self.triangle.T @ self.triangle, self.fits_h)
         self.target = Target(supernova_density, names=names, data=packed)

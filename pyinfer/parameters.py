@@ -78,15 +78,19 @@ def declare_parameters(
     if isinstance(names, str) or len(set(keys)) < len(keys):
         raise InputError(f"names must be a list with no repeats, not {names!r}")
     if not isinstance(bounds, Mapping):
-        if len(bounds) != len(keys):
+        if len(bounds) not in (0, len(keys)):
             raise InputError(f"there are {len(bounds)} bounds for {len(keys)} parameters")
-        bounds = dict(zip(keys, bounds, strict=True))
+        bounds = dict(zip(keys, bounds, strict=False))
     if unknown := (set(shapes) | set(bounds)) - set(keys):
         raise InputError(f"shapes or bounds are given for {sorted(unknown)}, which are not among {keys}")
 
     def declare(name: str) -> Parameter:
-        lower, upper = bounds.get(name) or (None, None)
-        low, high = -math.inf if lower is None else float(lower), math.inf if upper is None else float(upper)
+        pair = bounds.get(name)
+        try:
+            lower, upper = (None, None) if pair is None else pair
+            low, high = -math.inf if lower is None else float(lower), math.inf if upper is None else float(upper)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the bounds of {name} must be a pair such as (0, None), not {pair!r}") from error
         if not low < high:
             raise InputError(f"the lower bound of {name}, {low}, is not below its upper bound, {high}")
         return Parameter(name, tuple(int(n) for n in np.atleast_1d(shapes.get(name, ()))), low, high)

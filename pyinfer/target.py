@@ -48,7 +48,7 @@ class Target:
             raise InputError(f"the log density must be a function, not {type(log_prob).__name__}")
         if dim is None and names is None and initial is not None:
             dim = np.size(initial)
-        self.parameters = declare_parameters(dim, names, shapes or {}, bounds or {})
+        self.parameters = declare_parameters(dim, names, shapes or {}, {} if bounds is None else bounds)
         sampled = [parameter for parameter in self.parameters if not parameter.derived]
         self.dim = sum(parameter.size for parameter in sampled)
         check_count("the number of parameters", self.dim, 1)

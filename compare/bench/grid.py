@@ -99,8 +99,10 @@ class _SavedCells:
             run_groups([group for group in groups if len(group.finished) < len(group.cells)], save, self._scheduler)
 
     def _read(self, key: str) -> dict[str, Any] | None:
+        """A failure other than a timeout is tried again, as its cause, such as a missing package, may be gone."""
         with suppress(OSError, ValueError):
-            return json.loads((self._folder / f"{key}.json").read_bytes())
+            result = json.loads((self._folder / f"{key}.json").read_bytes())
+            return result if "error" not in result or result.get("timed_out") else None
         return None
 
 

@@ -35,7 +35,7 @@ def validate(arguments: list[str], sampler: str, out: Path | None, **options: An
 
 
 def agree(arguments: list[str], a: str, b: str, names: list[str], discard: float | None, out: Path | None) -> int:
-    title = f"{a} against {b}"
+    title = f"{a} against {b}" if Path(a).name == Path(b).name else f"{Path(a).name} against {Path(b).name}"
     return _run(
         lambda: compare.agreement(a, b, names=names or None, discard=discard), title, arguments, None, out, [a, b]
     )

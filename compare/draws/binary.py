@@ -54,7 +54,7 @@ def _hdf5(path: Path, names: Sequence[str] | None) -> Run:
     import xarray as xr
 
     with h5py.File(path, "r") as file:
-        dict(file.attrs)  # h5netcdf would fail on damaged ones too, but with a second traceback as it is torn down
+        file.attrs.get("_nc3_strict")  # if h5netcdf is the first to fail on this, it prints a traceback on exit
         for group in file.values():
             if isinstance(group, h5py.Group) and "chain" in group and "iteration" in group.attrs:
                 check_limit(f"{path}: values", group["chain"].size, MAX_STORED_VALUES)

@@ -104,8 +104,13 @@ def from_columns(header: list[str], table: Any, where: object) -> Run:
     walker, chain = find(WALKER), find(CHAIN)
     is_cosmological = keys[0] in WEIGHT and keys[1:2] in (["minuslogpost"], ["like"], ["minusloglike"])
     weight = find(WEIGHT)
-    if weight is not None and not is_cosmological and keys[0] not in WEIGHT:
-        raise InputError(f"{where}: is `weight` a parameter? Rename it if so; if it weighs the draws, put it first")
+    if weight is not None and not is_cosmological:
+        is_plainly_weights = (
+            "weights" in keys or (weight % 1 == 0).all() or np.isclose([weight.sum(), weight.max()], 1).any()
+        )
+        if keys[0] not in WEIGHT or not is_plainly_weights:
+            advice = "Rename it if so; if it weighs the draws, name it `weights` and put it first"
+            raise InputError(f"{where}: is `weight` a parameter? {advice}")
     counters = [i for i, key in enumerate(keys) if key in POSITION and (values[:, i] % 1 == 0).all()]
     kept = [
         i
@@ -129,7 +134,10 @@ def from_columns(header: list[str], table: Any, where: object) -> Run:
         stats = sampler_stats(header, values[None, rows])
         runs.append(arrays.make_run([header[i] for i in kept], values[None, rows][..., kept], where, stats=stats))
     run = arrays.join_chains(runs)
-    return replace(run, walkers=walker is not None, tuning=run.tuning | {"has_burn_in": is_cosmological})
+    tuning: dict[str, Any] = run.tuning | {"has_burn_in": is_cosmological}
+    if weight is not None and not is_cosmological:
+        tuning["note"] = "; ".join(filter(None, [tuning.get("note"), f"the column {header[0]} weighed the draws"]))
+    return replace(run, walkers=walker is not None, tuning=tuning)
 
 
 def _unweighted(weights: Array, columns: int, where: object) -> Array:

@@ -59,7 +59,7 @@ def jla_gates(study: Study) -> list[dict[str, Any]]:
     if mh := study.runs.get("mh"):
         rhat, ess = summarise(mh).rhat.max(), smallest_ess(mh)
         mixing = {
-            f"split R-hat is {rhat:.4f} (under 1.01)": rhat < MAX_RHAT,
+            f"split R-hat is {rhat:.4f} (under {MAX_RHAT})": rhat < MAX_RHAT,
             f"ESS is {ess:,.0f} (1,000 or more)": ess >= 1000,
         }
         mixing |= _acceptance(acceptance_rate(mh.draws))

@@ -1,11 +1,10 @@
 """Sentences computed from the results."""
 
-from collections import Counter
-
 import numpy as np
 
+from compare.judge.efficiency import is_opponent
 from compare.report.style import digits, estimate
-from compare.report.tables import Record, Table
+from compare.report.tables import Record, Table, verdict_text
 
 JLA_OMEGA_M = 0.295, 0.034  # Betoule et al. 2014
 JLA_BETA = 3.10
@@ -15,7 +14,8 @@ def headline(results: Record) -> str:
     if "verdict" in results:
         return f"{results['verdict']['verdict']}: {results['verdict']['reason']}."
     problems = [problem for problem in results["problems"].values() if not problem["demonstration"]]
-    runs = [run for problem in problems for run in problem["runs"].values()]
+    rows = [row for problem in problems for row in problem["runs"].items()]
+    runs = [run for _, run in rows]
     if results["kind"] == "fit":
         reasons = runs[0]["verdict_run"]["health"] if runs[0]["summary"] else [runs[0]["reason"]]
         return (
@@ -23,8 +23,11 @@ def headline(results: Record) -> str:
             if reasons
             else "The chains converged: R-hat is under 1.01, with no divergences."
         )
-    counts = Counter(run["verdict"] or ("failed" if run.get("error") else None) for run in runs)
-    parts = [f"{counts[kind]} {kind}" for kind in ("disagree", "failed", "inconclusive", "agree") if counts[kind]]
+    parts = []
+    for kind in "disagree", "failed", "inconclusive", "agree":
+        if names := [name for name, run in rows if verdict_text(run) == kind]:
+            only_theirs = kind != "agree" and all(map(is_opponent, names))
+            parts.append(f"{len(names)} {kind}{' (Stan or peer rows)' * only_theirs}")
     text = f"Verdicts on {len(problems)} problem{'s' * (len(problems) != 1)}: {', '.join(parts) or 'none'}."
     if gates := results.get("gates"):
         text += f" {sum(gate['passed'] for gate in gates)} of {len(gates)} gates pass."

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, TemplateError
 
 from compare.bundle import PAGE, RESULTS, publish, read_results, safe_name, signature
 from compare.draws.load import load_draws
+from compare.judge.efficiency import is_opponent
 from compare.judge.verdict import seen_errors
 from compare.report import narrative, sampler_figures, science_figures, tables
 from compare.report.canvas import Picture, styled
@@ -55,7 +56,7 @@ class Renderer:
 def _problem_figures(name: str, problem: Record, folder: Path, colors: dict[str, str]) -> list[Picture]:
     stem, exhibits, units = safe_name(name), problem.get("exhibits", {}), problem["units"]
     saved = {sampler: run for sampler, run in problem["runs"].items() if run.get("draws_file") and run["summary"]}
-    shown = [s for s, run in saved.items() if run.get("is_reference") or not s.startswith(("stan-", "peer-"))] or saved
+    shown = [s for s, run in saved.items() if run.get("is_reference") or not is_opponent(s)] or saved
     runs = {sampler: load_draws(folder / saved[sampler]["draws_file"]) for sampler in shown}
     varying = [n for n in featured_parameters(problem, 8) if all(run["summary"][n]["sd"] for run in saved.values())]
     pictures = []

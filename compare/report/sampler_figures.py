@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter
 
+from compare.judge.efficiency import is_opponent
 from compare.report.canvas import Picture, finish, log_axis, panels
 from compare.report.style import digits, label
 from compare.report.tables import Record
@@ -34,9 +35,7 @@ def speeds(problems: Record, colors: Colors) -> Picture | None:
     for axis, (name, runs) in zip(axes.flat, timed.items(), strict=False):
         values = np.array([run["ess_per_second"] for run in runs.values()])
         for place, (sampler, run) in enumerate(runs.items()):
-            is_ranked = run["verdict"] == "agree" or (
-                sampler.startswith(("stan-", "peer-")) and run["verdict"] != "disagree"
-            )
+            is_ranked = run["verdict"] == "agree" or (is_opponent(sampler) and run["verdict"] != "disagree")
             low, high = run["ranges"]["ess_per_second"]
             axis.plot([max(low, values.min() / 3), high], [place] * 2, color=colors[sampler])
             axis.plot(values[place], place, "o", color=colors[sampler], markerfacecolor=None if is_ranked else "white")

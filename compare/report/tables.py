@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from compare.judge.efficiency import is_opponent
 from compare.report.style import digits, estimate, featured_parameters, label
 
 Record = Mapping[str, Any]
@@ -49,7 +50,7 @@ def overview(results: Record) -> Table:
         opponent = problem.get("best_opponent")
         against = f"{digits(problem['runs'][opponent]['ess_per_second'])} ({opponent})" if opponent else "–"
         for sampler, run in problem["runs"].items():
-            if not sampler.startswith(("stan-", "peer-")) or run["verdict"] == "disagree":
+            if not is_opponent(sampler) or run["verdict"] == "disagree":
                 ratio = problem.get("ratios", {}).get(sampler)
                 title = f"{name} (demonstration)" if problem["demonstration"] else name
                 shown = [digits(run["ess_per_second"]), against, f"{digits(ratio)}×" if ratio else "–"]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compare.problems import Problem
-from compare.rows.plugin import guarded
+from compare.rows.guard import guarded
 from compare.stan_side.in_process import StanTarget
 from compare.stan_side.output import ARVIZ_NAMES, in_target_order, sampler_stats
 from pyinfer.driver import chain_generators

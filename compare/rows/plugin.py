@@ -1,11 +1,9 @@
 """The harness around a user's sampler: it owns the chains, the seeds, the clock and the count."""
 
 import inspect
-import math
 import random
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +12,10 @@ import numpy as np
 from numpy.random import Generator
 
 from compare.problems import Problem
-from compare.user_code import UserCode, describe
-from compare.workers import Declined, OutOfTime, Worker, WorkFailed
+from compare.rows.classic import ClassicMetropolis
+from compare.rows.guard import guarded
+from compare.user_code import UserCode
+from compare.workers import Worker, WorkFailed
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError
 from pyinfer.evaluator import Evaluator
@@ -25,37 +25,6 @@ from pyinfer.target import Target
 
 WARMUP = 1000
 Sampler = Callable[..., Any]
-
-
-class _Expired(BaseException):
-    """Not an Exception, so that a sampler's own `except Exception` lets it through."""
-
-
-class TimedEvaluator(Evaluator):
-    """Stops the sampler at its next density call once `deadline` has passed."""
-
-    def __init__(self, target: Target, deadline: float = math.inf) -> None:
-        super().__init__(target)
-        self._deadline = deadline
-
-    def _evaluate(self, x: Any, gradient: Array) -> float:
-        if time.monotonic() > self._deadline:
-            raise _Expired
-        return Evaluator._evaluate(self, x, gradient)
-
-
-def guarded(work: Callable[[], Any]) -> Any:
-    """Run the user's code, turning whatever goes wrong into a message."""
-    try:
-        with np.errstate(all="ignore"):
-            return work()
-    except _Expired:
-        raise OutOfTime("it ran out of time") from None
-    except WorkFailed:
-        raise
-    except (Exception, SystemExit) as error:
-        kind = Declined if isinstance(error, ValueError | RuntimeError | ArithmeticError) else WorkFailed
-        raise kind(f"it raised {describe(error)}") from error
 
 
 def seed_global_generators(rng: Generator) -> None:
@@ -72,7 +41,7 @@ def as_sampler(function: Any) -> Sampler:
     if accepts(function, None, warmup=0, draws=0, rng=None):
         return function
     if accepts(function, *[None] * 4) or accepts(function, *[None] * 4, rng=None):
-        return _ClassicMetropolis(function)
+        return ClassicMetropolis(function)
     advice = "add --kernel" if accepts(function, *[None] * 3) else "see docs/python.md"
     raise InputError(
         f"{getattr(function, '__name__', 'the sampler')}{inspect.signature(function)} is neither a sampler "
@@ -88,50 +57,6 @@ def accepts(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> b
     return True
 
 
-@dataclass(frozen=True)
-class _ClassicMetropolis:
-    """Such a function needs a proposal, so warm-up calls it in rounds and fits one to what it returns."""
-
-    function: Callable[..., Any]
-
-    def __call__(self, target: Evaluator, *, warmup: int, draws: int, rng: Generator) -> Array:
-        # All chains share a start, so that a seed fixed inside the function shows as duplicated chains.
-        x, covariance = target.initial_point(np.random.default_rng(0)), np.eye(target.dim) / target.dim
-        for steps in np.geomspace(max(warmup // 20, 20), max(warmup, 20), 12).astype(int):
-            chain = self._run(target, x, covariance, int(steps), rng)
-            if not np.isfinite(chain).all() or np.abs(chain).max() > 1e100:
-                break
-            x, moves = chain[-1], np.diff(chain, axis=0).any(axis=1).sum()
-            if moves < 0.05 * steps:
-                covariance = covariance / 16
-            elif moves > 10 * target.dim:
-                fitted = np.atleast_2d(np.cov(chain[len(chain) // 4 :].T)) * 2.38**2 / target.dim
-                covariance = 0.9 * fitted + 0.1 * covariance
-        return self._run(target, x, covariance, draws, rng)[-draws:]
-
-    def _run(self, target: Evaluator, x: Array, covariance: Array, steps: int, rng: Generator) -> Array:
-        offered = {"rng": rng} | dict.fromkeys(["seed", "random_seed", "random_state"], int(rng.integers(2**31)))
-        offered |= dict.fromkeys(["burn_in", "burnin", "n_burn", "burn"], 0)
-        keywords = {
-            name: value for name, value in offered.items() if name in inspect.signature(self.function).parameters
-        }
-        called = f"it was called as f(log_prob_fn, theta_init, proposal_cov, {steps}), with a matrix for proposal_cov"
-        try:
-            result = guarded(lambda: self.function(target.log_prob, x.copy(), covariance.copy(), steps, **keywords))
-        except WorkFailed as failure:
-            raise type(failure)(f"{failure}; {called}") from failure
-        # The chain may stand alone, or anywhere among the acceptance rate and other extras.
-        parts = (
-            list(result.values()) if isinstance(result, dict) else result if isinstance(result, tuple | list) else []
-        )
-        for part in [result, *parts[:6]]:
-            with suppress(TypeError, ValueError):
-                chain = np.asarray(part, dtype=float)
-                if chain.shape[1:] == (target.dim,) or chain.shape == (0,):
-                    return chain.reshape(-1, target.dim) if len(chain) else x[None]
-        raise WorkFailed(f"it returned no chain of shape ({steps}, {target.dim}); {called}")
-
-
 def run_chain(sampler: Sampler, evaluator: Evaluator, warmup: int, draws: int, rng: Generator) -> Array:
     seed_global_generators(rng)
     result = guarded(lambda: sampler(evaluator, warmup=warmup, draws=draws, rng=rng))
@@ -140,7 +65,7 @@ def run_chain(sampler: Sampler, evaluator: Evaluator, warmup: int, draws: int, r
     except (TypeError, ValueError):
         raise WorkFailed(f"it returned a {type(result).__name__}, not an array of draws") from None
     # A classic function that stores too few rows is judged on what it stored: that is the bug to be found.
-    expected = (min(draws, len(chain)) if isinstance(sampler, _ClassicMetropolis) else draws, evaluator.dim)
+    expected = (min(draws, len(chain)) if isinstance(sampler, ClassicMetropolis) else draws, evaluator.dim)
     if chain.shape != expected:
         raise WorkFailed(f"it returned {'None' if result is None else f'shape {chain.shape}'}, not shape {expected}")
     return chain

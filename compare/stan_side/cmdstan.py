@@ -64,8 +64,7 @@ class CmdStanProgram:
         table, message = self._run("sample", "num_samples=0", "algorithm=fixed_param", "random", "seed=1")
         if table is None:
             raise InputError(f"CmdStan: {message}")
-        block = re.search(r"(?:^|\})\s*parameters\s*\{([^}]*)\}", self.program.code)
-        declared = re.findall(r"(\w+)\s*[,;]", re.sub(r"<[^>]*>|\[[^]]*\]", "", block[1] if block else ""))
+        declared = re.findall(r"(\w+)\s*[,;]", re.sub(r"<[^>]*>|\[[^]]*\]", "", self.program.parameters_block))
         return [name for name in table.columns if name.split(".")[0] in declared]
 
     def log_density(self, points: Array, jacobian: bool = True) -> tuple[Array, Array]:
@@ -125,6 +124,7 @@ class CmdStanProgram:
         for parameter, block in blocks(target.parameters, target.constrain(x)):
             if not parameter.derived:
                 # Optional parameters are arrays of one in Stan, and scalars in Python.
-                declared_as_array = re.search(rf"array\s*\[[^;]*\b{re.escape(parameter.name)}\s*;", self.program.code)
-                values[parameter.name] = np.atleast_1d(block) if declared_as_array else block
+                as_array = rf"array\s*\[[^;]*\b{re.escape(parameter.name)}\s*;"
+                is_array = re.search(as_array, self.program.parameters_block)
+                values[parameter.name] = np.atleast_1d(block) if is_array else block
         return values

@@ -57,6 +57,11 @@ class Program:
         words = set(re.findall(r"\w+", self.code))
         return dump_stan_json({name: value for name, value in self.data.items() if name in words})
 
+    @cached_property
+    def parameters_block(self) -> str:
+        block = re.search(r"(?:^|\})\s*parameters\s*\{([^}]*)\}", self.code)
+        return block[1] if block else ""
+
     @property
     def uses_solver(self) -> bool:
         """Whether the density comes from an adaptive solver, and so holds only to that solver's tolerance."""

@@ -68,7 +68,7 @@ class CmdStan:
         if not self.version:
             return f"{self.home} is not a CmdStan folder: it has no CmdStan makefile. {fix}"
         if tuple(map(int, re.findall(r"\d+", self.version)[:2])) < OLDEST_VERSION:
-            return f"CmdStan {self.version} at {self.home} is older than 2.37. {fix}"
+            return f"CmdStan {self.version} at {self.home} is older than {OLDEST_VERSION[0]}.{OLDEST_VERSION[1]}. {fix}"
         if not os.access(self.home / "bin" / "stanc", os.X_OK):
             return f"CmdStan at {self.home} has not been built: bin/stanc is missing. {fix}"
         compiler = self.conda_compiler or os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")

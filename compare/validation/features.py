@@ -25,9 +25,9 @@ def labels(dim: int) -> tuple[list[str], list[str]]:
     """The kind and the name of each column of `features`."""
     single = [f"x[{i + 1}]" for i in range(dim)]
     pairs = [f"{a} and {b}" for a, b in pairwise(single)]
-    pooled = list(MARGINS)[4:]
-    kinds = ["mean"] * dim + ["variance"] * dim + ["correlation"] * (dim - 1) + ["overall variance", *pooled]
-    return kinds, single + single + pairs + ["all coordinates"] * (1 + len(pooled))
+    pooled = ["overall variance", "lower tail mass", "upper tail mass", "central mass", "variance coupling"]
+    kinds = ["mean"] * dim + ["variance"] * dim + ["correlation"] * (dim - 1) + pooled
+    return kinds, single + single + pairs + ["all coordinates"] * len(pooled)
 
 
 def features(z: Array) -> Array:

@@ -9,10 +9,9 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from compare.judge.differences import Differences
+from compare.rows.guard import TimedEvaluator, guarded
 from compare.rows.plugin import (
-    TimedEvaluator,
     as_sampler,
-    guarded,
     load,
     run_chain,
     seed_global_generators,

@@ -82,8 +82,8 @@ def validate(
 
         for share in STAGES:
             list(lanes.map(advance, states, [share] * len(states)))
-    for state in (state for state in states if state.is_fatal):
-        raise WorkFailed(f"the {'kernel' if kernel else 'sampler'} failed on the {state.name}: {state.failure}")
+    if fatal := next((state for state in states if state.is_fatal), None):
+        raise WorkFailed(f"the {'kernel' if kernel else 'sampler'} failed on the {fatal.name}: {fatal.failure}")
     return conclude(states, kernel)
 
 

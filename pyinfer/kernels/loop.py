@@ -46,16 +46,18 @@ def advance(
     log_jacobian = whiten(space.frame, point[X], point[X_GRADIENT], point[Y], point[GRADIENT], space.work)
     point[LOG_DENSITY, 0] = point[MODEL_LOG_DENSITY, 0] + log_jacobian
     main = kernel.main
+    lacks_gradient = main.kind == INDEPENDENCE or kernel.backup.kind == INDEPENDENCE
     reversals, previous_miss = 0, 0.0
     for row in range(len(draws)):
         if space.density.counters[STOP]:
             return
         on_backup = kernel.backup_share > 0.0 and rng.random() < kernel.backup_share
         move = kernel.backup if on_backup else main
-        if on_backup and main.kind == INDEPENDENCE:  # which keeps no gradient
+        if lacks_gradient and move.kind != INDEPENDENCE:
             evaluate(space, point, True)
+        lacks_gradient = move.kind == INDEPENDENCE
         if move.kind == INDEPENDENCE:
-            transition = independence_transition(space, point, scratch, rng)
+            transition = independence_transition(space, move, point, scratch, rng)
         elif move.kind == NUTS:
             transition = nuts_transition(space, move, point, scratch, rng)
         elif move.kind == HMC:

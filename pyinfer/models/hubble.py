@@ -17,7 +17,7 @@ COSMOLOGIES = ("flat-lcdm", "flat-wcdm", "lcdm")
 FLAT_LCDM, FLAT_WCDM, LCDM = range(3)
 FIDUCIAL_H0 = 70.0
 # Parts of the packed data. A model's own parts follow from OWN.
-KIND, RULE, WORK, ROWS, COEFFICIENTS, SLOPES, OWN = range(7)
+KIND, RULE, WORK, MATRIX, COEFFICIENTS, SLOPES, OWN = range(7)
 
 
 class HubbleDiagram:
@@ -31,11 +31,11 @@ class HubbleDiagram:
         self.known = modulus_of(speed_of_light / FIDUCIAL_H0 * (1 + z_helio) * np.log1p(z_cmb))
         self.basis = MAGNITUDES_PER_LOG * self.quadrature.basis(z_cmb)
 
-    def pack(self, rows: Array, *own: Any) -> Array:
-        """`rows` is a design matrix R with the observations as its last column, or R'R for `squared_residuals`."""
-        width = rows.shape[1]
+    def pack(self, matrix: Array, *own: Any) -> Array:
+        """`matrix` is a design R with the observations as its last column, or R'R for `squared_residuals`."""
+        width = matrix.shape[1]
         work = np.zeros((WORK_ROWS, self.quadrature.size))
-        return pack(self.kind, self.quadrature.rule, work, rows, -np.ones(width), np.zeros(width), *own)
+        return pack(self.kind, self.quadrature.rule, work, matrix, -np.ones(width), np.zeros(width), *own)
 
     def stan_data(self) -> dict[str, Any]:
         rule = self.quadrature.rule
@@ -50,12 +50,6 @@ class HubbleDiagram:
             "redshifts": redshifts,
             "redshift_index": index + 1,
         }
-
-
-def compress(rows: Array) -> Array:
-    """A square, upper triangular R with |R v| = |rows v| for every v."""
-    triangle = np.linalg.qr(rows, mode="r")
-    return np.vstack([triangle, np.zeros((rows.shape[1] - len(triangle), rows.shape[1]))])
 
 
 @view
@@ -80,9 +74,9 @@ def set_distances(theta: Array, data: Array) -> int:
 
 @inline
 def squared_residuals(data: Array) -> float:
-    """|R c|^2 for coefficients c, where ROWS holds R'R. Leaves the gradient of |R c|^2 / 2 in SLOPES."""
+    """|R c|^2 for coefficients c, where MATRIX holds R'R. Leaves the gradient of |R c|^2 / 2 in SLOPES."""
     coefficients, slopes = part(data, COEFFICIENTS), part(data, SLOPES)
-    multiply(as_matrix(part(data, ROWS), slopes.size, slopes.size), coefficients, slopes)
+    multiply(as_matrix(part(data, MATRIX), slopes.size, slopes.size), coefficients, slopes)
     return dot(coefficients, slopes)
 
 
@@ -90,7 +84,7 @@ def squared_residuals(data: Array) -> float:
 def noisy_log_likelihood(data: Array, variances: Array, sigma: float) -> tuple[float, float]:
     """For full rows whose variances are `variances + sigma^2`: the value, and its derivative by sigma."""
     coefficients, slopes = part(data, COEFFICIENTS), part(data, SLOPES)
-    rows = as_matrix(part(data, ROWS), variances.size, slopes.size)
+    rows = as_matrix(part(data, MATRIX), variances.size, slopes.size)
     fill(slopes, 0.0)
     value = by_sigma = 0.0
     for i in range(variances.size):

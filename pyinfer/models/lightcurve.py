@@ -13,6 +13,7 @@ from pyinfer.engine.jit import inline
 from pyinfer.engine.pointers import compiled_density
 from pyinfer.engine.vectors import part
 from pyinfer.models import hubble
+from pyinfer.models.reduction import compress
 from pyinfer.parameters import Array, Parameter
 from pyinfer.readers.supernovae import LightCurves
 from pyinfer.target import Target
@@ -76,24 +77,24 @@ class LightCurveModel:
     def __init__(
         self, data: LightCurves, cosmology: str = "flat-wcdm", book: bool = False, free_h0: bool = False
     ) -> None:
-        rows = np.sort(np.unique(data.z, return_index=True)[1]) if book else np.arange(data.z.size)
-        z = data.z[rows]
+        kept = np.sort(np.unique(data.z, return_index=True)[1]) if book else np.arange(data.z.size)
+        z = data.z[kept]
         self.diagram = hubble.HubbleDiagram(
-            cosmology, z, z if book else data.z_helio[rows], 3e5 if book else SPEED_OF_LIGHT
+            cosmology, z, z if book else data.z_helio[kept], 3e5 if book else SPEED_OF_LIGHT
         )
         self.free_h0 = free_h0
-        self.source = {**data.source, "rows": rows.size, "cosmology": cosmology}
+        self.source = {**data.source, "rows": kept.size, "cosmology": cosmology}
         if book:
             self.source["cuts"] = "the first row of each zcmb"
         self.covariates = np.column_stack(
-            [np.ones(z.size), -data.x1[rows], data.color[rows], data.host_mass[rows] >= MASSIVE_HOST]
+            [np.ones(z.size), -data.x1[kept], data.color[kept], data.host_mass[kept] >= MASSIVE_HOST]
         )
-        self.magnitude = data.magnitude[rows]
+        self.magnitude = data.magnitude[kept]
         self.rows = np.column_stack([self.diagram.basis, self.covariates, self.magnitude - self.diagram.known])
         self.variances = np.empty(0)
         if data.covariance is not None:
             # Along the covariance's eigenvectors, adding sigma_int^2 to its diagonal leaves rows independent.
-            self.variances, vectors = np.linalg.eigh(data.covariance[np.ix_(rows, rows)])
+            self.variances, vectors = np.linalg.eigh(data.covariance[np.ix_(kept, kept)])
             self.rows = vectors.T @ self.rows
         names = [
             Parameter("omega_m", lower=0.0, upper=1.0),
@@ -116,5 +117,5 @@ class LightCurveModel:
             "excess": self.rows[:, -1],
             "V": self.variances.size,
             "variances": self.variances,
-            "triangle": hubble.compress(self.rows),
+            "triangle": compress(self.rows),
         }

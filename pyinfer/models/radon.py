@@ -15,7 +15,7 @@ import numpy as np
 from pyinfer.engine.jit import inline
 from pyinfer.engine.pointers import as_matrix, compiled_density
 from pyinfer.engine.vectors import pack, part
-from pyinfer.models.hubble import compress
+from pyinfer.models.reduction import compress
 from pyinfer.parameters import Array, Parameter
 from pyinfer.readers.radon import Homes
 from pyinfer.target import Target

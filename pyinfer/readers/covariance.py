@@ -1,5 +1,6 @@
 """Covariance matrices: a square, a flat list with or without its count, or a NumPy file."""
 
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,11 +37,27 @@ def read_covariance(path: Path, size: int, table_columns: Sequence[list[str]] = 
             f"{path}, row {i + 1}, column {j + 1}: the matrix is not symmetric: "
             f"{matrix[i, j]:g} here, but {matrix[j, i]:g} across the diagonal"
         )
-    places = {label: i for i, label in enumerate(labels)}
-    if len(places) == size and (names := next((c for c in table_columns if set(c) == set(places)), None)):
-        order = [places[name] for name in names]
+    if order := _order_by_labels(path, labels, table_columns):
         matrix = matrix[np.ix_(order, order)]
     return (matrix + matrix.T) / 2
+
+
+def _order_by_labels(path: Path, labels: list[str], table_columns: Sequence[list[str]]) -> list[int]:
+    """Each table row's place in the matrix. Empty if no column of the table holds the labels, or none moves."""
+
+    def spelled(names: list[str]) -> list[str]:
+        return [re.sub(r"[\s_]", "", name).casefold() for name in names]
+
+    places = {key: i for i, key in enumerate(spelled(labels))}
+    column = max(table_columns if labels else (), key=lambda c: len(places.keys() & spelled(c)), default=[])
+    keys = spelled(column)
+    if not places.keys() & keys or keys == spelled(labels):
+        return []
+    if unknown := [name for name, key in zip(column, keys, strict=True) if key not in places]:
+        raise InputError(f"{path}: its labels match only some of the table's rows; {unknown[0]!r} is not among them")
+    if len(set(keys)) < len(keys):
+        raise InputError(f"{path}: its labels are in another order than the table's rows, and some names repeat")
+    return [places[key] for key in keys]
 
 
 def cholesky_factor(matrix: Array, path: Path, row_numbers: Array) -> Array:
@@ -93,33 +110,33 @@ def _from_text(path: Path, size: int) -> tuple[Array, list[str]]:
 
 
 def _from_rows(path: Path, rows: list[Row], size: int) -> tuple[Array, list[str]]:
-    names: list[str] = []
+    labels: list[str] = []
     table = [row.cells for row in rows if not row.is_comment]
     while table and sum(map(is_number, table[0])) * 2 <= len(table[0]):
-        table.pop(0)  # a title, or names of columns
+        names = table.pop(0)  # a title, or names of columns
+        labels = names[-size:] if len(names) - size in (0, 1) else []
     while table and len(table[-1]) != len(table[0]) and not any(map(is_number, table[-1])):
         table.pop()
-    if len(table) > 1 and _is_count_or_labels(table[0], table[1:]):
+    if len(table) > 1 and _is_count(table[0], table[1:]):
         table.pop(0)
+    elif len(table) == size + 1 and len(table[0]) >= size and (to_numbers(table[0][-size:]) % 1 == 0).all():
+        labels = table.pop(0)[-size:]  # columns named by numbers
     if len(table) == size:
         if all(len(row) == size + 1 for row in table):
-            labels = to_numbers([row[0] for row in table])
-            if np.isnan(labels).all() or (np.diff(labels) == 1).all() or not any(row[0] for row in table):
-                names = [row[0] for row in table] if np.isnan(labels).all() else []
-                table = [row[1:] for row in table]
+            first = [row[0] for row in table]
+            if first == labels or not any(map(is_number, first)) or (np.diff(to_numbers(first)) == 1).all():
+                labels, table = first if any(first) else labels, [row[1:] for row in table]
         lengths = [len(row) for row in table]
         if size in lengths and set(lengths) != {size}:
             row = next(i for i, length in enumerate(lengths) if length != size)
             raise InputError(f"{path}, row {row + 1}: size mismatch: {lengths[row]} values, not {size}")
-    return to_numbers([cell for row in table for cell in row]), names
+    only_counts = (np.diff(to_numbers(labels)) == 1).all()  # as pandas does by itself, whatever the rows are
+    return to_numbers([cell for row in table for cell in row]), [] if only_counts else labels
 
 
-def _is_count_or_labels(cells: list[str], rest: list[list[str]]) -> bool:
-    """`31`, `31 31`, or the column numbers that pandas writes."""
+def _is_count(cells: list[str], rest: list[list[str]]) -> bool:
+    """`31` or `31 31`, unless the values would fill a square only with it."""
     values = to_numbers([cell for cell in cells if cell])
-    if not (values == np.round(values)).all():
-        return False
-    if len(values) <= 2 and values[0] == values[-1] and values[0] > 1:
-        count = sum(map(len, rest))
-        return round((count + len(values)) ** 0.5) ** 2 != count + len(values)
-    return len(rest) == len(values) and bool((np.diff(values) == 1).all())
+    total = sum(map(len, rest)) + len(values)
+    is_one_number = len(values) <= 2 and values[0] == values[-1] and values[0] > 1 and values[0] % 1 == 0
+    return bool(is_one_number) and round(total**0.5) ** 2 != total

@@ -49,9 +49,8 @@ def read_homes(data: Path = MINNESOTA, needs_uranium: bool = True) -> Homes:
         log_uranium = np.log(log_uranium)
     log_radon = table.numbers(radon)
     for column, values in zip([radon, *uranium], [log_radon, log_uranium], strict=False):
-        is_stray = np.abs(values - np.median(values)) > np.maximum(
-            8, 12 * np.median(np.abs(values - np.median(values)))
-        )
+        deviations = np.abs(values - np.median(values))
+        is_stray = deviations > max(8, 12 * np.median(deviations))
         table.refuse(is_stray, column, "is far from all the others; is it a missing value?")
     index, counties = _counties(table.texts(county))
     source = {

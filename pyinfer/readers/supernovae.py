@@ -79,9 +79,8 @@ def _refuse_strays(table: Table, column: int, z: Array, magnitude: Array, errors
     """One 0, -9 or 99 that stands for a missing value would move the whole fit."""
     residual = magnitude - distance_modulus(z, 0.3, 0.7)
     is_stray = np.abs(residual - np.median(residual)) > np.maximum(STRAY_MAGNITUDES, 10 * np.asarray(errors))
-    table.refuse(
-        is_stray, column, f"is over {STRAY_MAGNITUDES:g} mag off the others' Hubble line; is it a missing value?"
-    )
+    cause = f"at z = {z[is_stray.argmax()]:g} is over {STRAY_MAGNITUDES:g} mag off the others' Hubble line"
+    table.refuse(is_stray, column, f"{cause}; does one of the two stand for a missing value?")
 
 
 def _describe(table: Table, columns: Sequence[int | None], cov: Path | None) -> dict[str, Any]:
@@ -93,7 +92,8 @@ def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) 
     """With `bins_of_jla`, a table at JLA's 31 redshifts needs no `cov`: it gets the bundled matrix."""
     table = read_table(data, _is_header)
     if not table.header and table.width == 3:  # a third column can be many things, so heed any names above it
-        table = read_table(data, _is_header, any_names=True)
+        named = read_table(data, _is_header, any_names=True)
+        table = named if any(name.lower().startswith("z") for name in named.header) else table
     z_column, helio_column, value_column, error_column, kind = _find_columns(table)
     z = _redshifts(table, z_column)
     z_helio = z if helio_column is None else _redshifts(table, helio_column)
@@ -118,6 +118,10 @@ def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) 
         cov, order = JLA_BINNED[1], z.argsort().argsort()
         factor = np.linalg.cholesky(read_covariance(cov, z.size)[np.ix_(order, order)])
         covariance = f"the bundled {cov.name}, as the total"
+    elif kind == "pantheon":
+        raise InputError(
+            f"{data}: m_b_corr marks a Pantheon+ table, whose errors are in its matrix; give that with --cov"
+        )
     else:
         raise InputError(f"{data}: no column holds usable errors; name one dmu or dmb, or give the matrix with --cov")
     source = _describe(table, [z_column, helio_column, value_column, error_column if adds_errors else None], cov)
@@ -171,7 +175,7 @@ def _find_columns(table: Table) -> tuple[int, int | None, int, int | None, str]:
             return z, helio, value, _error_column(table, value, MAGNITUDE_ERROR), "magnitude"
     raise InputError(
         f"{table.path}: expected a redshift (z, zcmb or zHD) and a modulus (mu) or magnitude (mb), "
-        f"but the columns are {', '.join(table.header)}"
+        f"but the columns are {', '.join(table.header)}. If that line is a title, put one under it that names them"
     )
 
 

@@ -16,6 +16,7 @@ from pyinfer.readers.cells import Row, is_number, read_rows, to_numbers
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
 _SUMMARIES = {"total", "sum", "mean", "average", "median", "min", "max", "std", "stdev", "count"}
+_PROSE = {"the", "of", "at", "in", "from", "for", "with", "my", "our", "and", "vs", "versus", "against"}
 _GREEK = str.maketrans({"\N{GREEK SMALL LETTER MU}": "mu", "σ": "sigma"})
 _COSMOMC_START = ["name", "zcmb", "zhel", "dz", "mb", "dmb"]
 
@@ -84,16 +85,19 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], any_names
     usual = Counter(count for count in numeric if count).most_common(1)[0][0]
     first = next(i for i, count in enumerate(numeric) if count >= usual)
 
-    named = [
-        i
-        for i in range(first)
-        if any(is_header(list(map(spell, _names(rows[i])))) for spell in (column_key, _key_without_unit))
-    ]
+    width = len(rows[first].cells)
+
+    def names_columns(row: Row) -> bool:
+        names = _names(row, width)
+        is_prose = len(names) != width and bool(_PROSE & set(map(column_key, names)))
+        return not is_prose and any(is_header(list(map(spell, names))) for spell in (column_key, _key_without_unit))
+
+    named = [i for i in range(first) if names_columns(rows[i])]
     if named:
         # A line of remarks can mention the columns too; the header is the one as wide as the data.
-        start = min(reversed(named), key=lambda i: abs(len(_names(rows[i])) - len(rows[first].cells)))
-        header = _names(rows[start])
-        body = [row for row in rows[start + 1 :] if not row.is_comment and _names(row) != header]
+        start = min(reversed(named), key=lambda i: abs(len(_names(rows[i], width)) - width))
+        header = _names(rows[start], width)
+        body = [row for row in rows[start + 1 :] if not row.is_comment and _names(row, width) != header]
         while not any(map(is_number, body[0].cells)):  # units, or a rule, under the names
             body.pop(0)
     else:
@@ -102,8 +106,8 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], any_names
         start = next(i for i, row in enumerate(body) if _could_be_data(row, usual))
         above = [row for row in rows if row.line < body[start].line][-1:]
         body = body[start:]
-        if above and (any_names or not above[0].is_comment) and len(_names(above[0])) == len(body[0].cells):
-            header = _names(above[0])  # names, though none that the caller knows
+        if above and (any_names or not above[0].is_comment) and len(_names(above[0], width)) == len(body[0].cells):
+            header = _names(above[0], width)  # names, though none that the caller knows
     while not any(map(is_number, body[-1].cells)) and len(body[-1].cells) != len(body[0].cells):
         body.pop()  # a note under the table
     while len(body) > 1 and column_key(body[-1].cells[0]) in _SUMMARIES:
@@ -117,7 +121,10 @@ def _could_be_data(row: Row, usual: int) -> bool:
     return numbers >= usual or (numbers > 0 and (is_number(row.cells[0]) or len(row.cells) <= usual))
 
 
-def _names(row: Row) -> list[str]:
+def _names(row: Row, width: int) -> list[str]:
+    listed = [name.strip() for name in " ".join(row.cells).lstrip("#% ").split(",")]
+    if len(row.cells) != width and len(listed) == width > 1 and all(listed):
+        return listed  # names with commas between them, above rows with spaces
     if not row.is_comment:
         return row.cells
     first = row.cells[0].lstrip("#% ")

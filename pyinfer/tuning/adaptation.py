@@ -80,6 +80,11 @@ def _far_behind(dim: int) -> float:
     return 50 + 10 * math.sqrt(dim)
 
 
+def _negligible(dim: int) -> float:
+    """A mode this far below another has no mass to speak of, unless it is over 50 times as wide in every direction."""
+    return 20 + 4 * dim
+
+
 def _rescue_stragglers(chains: Chains, window: Window) -> None:
     """Restart a chain that is stuck far below the best one, from that one's point.
 
@@ -89,22 +94,22 @@ def _rescue_stragglers(chains: Chains, window: Window) -> None:
     best = chains.members[int(level.argmax())]
     climbed = level - window.statistics[:, 0, LP]
     for chain, gap, gain in zip(chains.members, level.max() - level, climbed, strict=True):
-        if gap > _far_behind(chains.dim) and 3 * gain < gap:
-            chain.point[:] = best.point
+        if gap > max(_far_behind(chains.dim), _negligible(chains.dim)) and 3 * gain < gap:
+            chains.restart(chain, best)
 
 
 def free_trapped(chains: Chains, window: Window) -> Window:
     """Restart from the best chain any that has settled in a mode of negligible mass, and replace its rows.
 
-    A mode's log mass is about its mean log density plus its log volume, so one that is low but broad is kept.
+    One whose draws show that it is also much broader is kept.
     """
-    level, negligible = window.statistics[..., LP].mean(axis=1), 20 + 3 * math.sqrt(chains.dim)
+    level, negligible = window.statistics[..., LP].mean(axis=1), _negligible(chains.dim)
     best = int(level.argmax())
     behind = np.flatnonzero(level < level[best] - negligible)
     if behind.size:
         volume = np.log(window.draws.var(axis=1) / window.gradients.var(axis=1)).sum(axis=1) / 4
         for index in behind[(level + volume)[behind] < level[best] + volume[best] - negligible]:
-            chains.members[index].point[:] = chains.members[best].point
+            chains.restart(chains.members[index], chains.members[best])
             for part in window:
                 part[index] = part[best]
     return window

@@ -14,13 +14,14 @@ import numpy as np
 from pyinfer.engine.density import TRANSITIONS
 from pyinfer.engine.frame import Frame, whitened
 from pyinfer.engine.point import X
+from pyinfer.kernels.independence import close_degrees
 from pyinfer.kernels.loop import ACCEPTANCE, STEPS, Kernel
 from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, Move
 from pyinfer.parameters import Array
 from pyinfer.tuning.adaptation import Tuned, approach, free_trapped, meets_walls, refit, tuning
 from pyinfer.tuning.bends import add_bends, burden
 from pyinfer.tuning.chains import Chains, Window
-from pyinfer.tuning.laplace import laplace_frame
+from pyinfer.tuning.laplace import NO_ONE_MODE, SHELF, Survey, survey
 from pyinfer.tuning.metric import fit_linear, misfit
 
 TRIAL, LEAST_ACCEPTANCE = 100, 0.8  # of independence proposals, over all chains
@@ -32,25 +33,26 @@ ALWAYS_DENSE_UP_TO, EVER_DENSE_UP_TO = 40, 600
 ROWS_FOR_BENDS = 500
 QUARTER_TURN = math.pi / 2
 HALVINGS = 4
+LEAP, LEAP_SHARE = Move(INDEPENDENCE, 1.0, 1.5, limit=24), 0.3  # proposals with very heavy tails
 LONG_SHARE, GAUSSIAN_LONG_SHARE = 0.07, 0.025  # of trajectories, which are three times as long, for tails
 
 
 def warm_up_auto(chains: Chains, warmup: int | None) -> Tuned:
     """`warmup`, if given, is the least number of transitions a chain."""
-    tuned = _try_independence(chains, warmup or 0) if chains.dim <= ALWAYS_DENSE_UP_TO else None
-    return tuned or _learn_by_sampling(chains, warmup or 0)
+    found = survey(chains.members[0], chains.row(X)) if chains.dim <= ALWAYS_DENSE_UP_TO else Survey(NO_ONE_MODE)
+    return _try_independence(chains, found, warmup or 0) or _learn_by_sampling(chains, found, warmup or 0)
 
 
-def _try_independence(chains: Chains, warmup: int) -> Tuned | None:
+def _try_independence(chains: Chains, found: Survey, warmup: int) -> Tuned | None:
     """The shortest warm-up: the Gaussian at the mode, if proposals from it are mostly accepted."""
-    if (found := laplace_frame(chains.members[0], chains.row(X))) is None:
+    _, frame, at_center = found
+    if frame is None or at_center is None:
         return None
-    frame, at_center = found
     starts = [chain.point for chain in chains.members]
     for chain in chains.members:
         chain.point = at_center.copy()
     far_reaching = Move(HMC, 0.9, 2.0, 0.6, rotate=True, halvings=HALVINGS)
-    kernel = Kernel(Move(INDEPENDENCE, 1.0), far_reaching, GAUSSIAN_LONG_SHARE)
+    kernel = Kernel(Move(INDEPENDENCE, 1.0, close_degrees.py_func(chains.dim)), far_reaching, GAUSSIAN_LONG_SHARE)
     window = chains.advance(frame, kernel, max(math.ceil(TRIAL / len(chains)), 10, warmup), keep_gradients=False)
     if window.mean(ACCEPTANCE) > LEAST_ACCEPTANCE:
         return Tuned(frame, kernel)
@@ -59,7 +61,7 @@ def _try_independence(chains: Chains, warmup: int) -> Tuned | None:
     return None
 
 
-def _learn_by_sampling(chains: Chains, warmup: int) -> Tuned:
+def _learn_by_sampling(chains: Chains, found: Survey, warmup: int) -> Tuned:
     dim, is_small = chains.dim, chains.dim <= ALWAYS_DENSE_UP_TO
     frame, step = approach(chains, partial(refit, rank=dim * is_small, least_stretch=1.2), 600)
     move, earlier, previous = Move(NUTS, min(step, 1.0), limit=8, rotate=True), None, math.inf
@@ -79,7 +81,11 @@ def _learn_by_sampling(chains: Chains, warmup: int) -> Tuned:
             break
         earlier, previous = window, burden(left)
 
-    if is_gaussian:
+    # Draws that look this simple beside a shelf have yet to find it, and short trajectories might never do so.
+    has_hidden_mass = found.tails == SHELF and is_gaussian and not frame.drivers.size
+    if has_hidden_mass:
+        move = Move(NUTS, min(move.step, 0.7), limit=10, rotate=True)
+    elif is_gaussian:
         move = Move(HMC, min(1.2 * move.step, QUARTER_TURN), 1.5, 0.04, rotate=True, halvings=HALVINGS)
     else:
         # The last refit changed the frame, so measure the trajectory's length once more.
@@ -89,7 +95,7 @@ def _learn_by_sampling(chains: Chains, warmup: int) -> Tuned:
     window = chains.advance(frame, tuning(move, 0.88 if is_gaussian else 0.95), count, keep_gradients=False)
     move = move._replace(step=window.settled_step())
     if move.kind == NUTS:
-        return Tuned(frame, Kernel(move, move))
+        return Tuned(frame, Kernel(move, LEAP, LEAP_SHARE) if has_hidden_mass else Kernel(move, move))
     longer = move._replace(length=3 * move.length, jitter=0.6)
     return Tuned(frame, Kernel(move, longer, GAUSSIAN_LONG_SHARE if is_gaussian else LONG_SHARE))
 

@@ -92,6 +92,7 @@ class Chains:
         self.members = [Chain(target, rng) for rng in rngs]
         self._threads, self._cores = threads, cores
         self._processes: Executor | None = None
+        self.restarts = 0
         self._overlap = 0.0  # seconds that parallel chains saved
         self._seconds_per_transition = 0.0
 
@@ -108,6 +109,10 @@ class Chains:
     def row(self, index: int) -> Array:
         """One row of every chain's current point."""
         return np.array([chain.point[index] for chain in self.members])
+
+    def restart(self, chain: Chain, at: Chain) -> None:
+        chain.point[:] = at.point
+        self.restarts += 1
 
     def stop(self) -> None:
         """End the work at the next density call. Safe to call from another thread."""

@@ -187,7 +187,8 @@ def test_every_parameter_type_in_a_folder_with_an_awkward_name(tmp_path):
     (folder / "shared parts").mkdir(parents=True)
     (folder / "model").mkdir()  # where CmdStan would put the executable
     include = folder / "shared parts" / "décay.stan"
-    include.write_text("vector decay(real t, vector y, real rate) { return -rate * y; } // é", "utf-8")
+    unused = "real scaled(array[] real y, real rate) { return y[1] * rate; }"  # must not make `rate` an array
+    include.write_text(unused + "vector decay(real t, vector y, real rate) { return -rate * y; } // é", "utf-8")
     (folder / "model.stan").write_text(ALL_TYPES, "utf-8")
     problem = compare.stan_problem(folder / "model.stan")
     study = compare.against_stan(problem, ["auto", "stan-diag"], repeats=1)

@@ -109,6 +109,15 @@ def test_a_verdict_that_runs_out_of_time_is_inconclusive_and_workers_leave_no_fi
     assert not list(scratch.iterdir())
 
 
+def test_a_rerun_tries_a_crashed_cell_again(cli, tmp_path):
+    needed = tmp_path / "needed"
+    (tmp_path / "fussy.py").write_text(SLOW.replace("time.sleep(0.3)", f"open({str(needed)!r}).close()"))
+    arguments = "--problems", "gaussian-2d", "--samplers", f"{tmp_path / 'fussy.py'}:exact", "--repeats", 1
+    assert cli("bench", *arguments, "--out", tmp_path / "out")[0] == 2
+    needed.touch()
+    assert cli("bench", *arguments, "--out", tmp_path / "out")[0] == 0
+
+
 def test_dask_gives_the_local_draws_and_survives_a_killed_worker(cli, grid, tmp_path):
     def dask(*arguments):
         folder = tmp_path / f"disk {len(processes)}"

@@ -206,3 +206,10 @@ def test_headers_as_numpy_and_pandas_write_them(tmp_path, write, names):
     write(tmp_path / "draws.txt")
     run = load_draws(tmp_path / "draws.txt")
     assert (run.names, run.draws) == (names, pytest.approx(DRAWS[:1]))
+
+
+def test_a_parameter_named_weight_is_not_taken_for_weights(tmp_path):
+    frame = pd.DataFrame({"weight": 70 + DRAWS[0, :, 0], "height": DRAWS[0, :, 1]})
+    with pytest.raises(InputError, match="is `weight` a parameter"):
+        load_draws(frame)
+    assert "weighed the draws" in load_draws(frame.rename(columns={"weight": "weights"})).tuning["note"]

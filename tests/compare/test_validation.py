@@ -178,3 +178,12 @@ def classroom(log_prob, theta, covariance, n_steps, burn_in=500, outside=lambda:
 )
 def test_what_a_sampler_does_outside_the_prior_counts(outside, expected):
     assert validate(partial(classroom, outside=outside), budget=0.2, targets=["hard wall"]).verdict == expected
+
+
+@pytest.mark.parametrize("kept", [slice(1000, None), slice(100, None, 2)])
+def test_a_fixed_burn_in_or_thinning_is_no_bug(kept):
+    def sampler(log_prob, theta, covariance, n_steps):
+        return np.array(classroom(log_prob, theta, covariance, n_steps, 0)["chain"])[kept]
+
+    result = compare.validate(sampler, budget=0.2, time_limit=None, targets=["unit normal"])
+    assert result, result

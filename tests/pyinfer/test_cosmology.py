@@ -55,6 +55,12 @@ def test_a_universe_with_no_big_bang_has_no_distance():
         luminosity_distance(-0.1, 0.3, 0.7)
 
 
+def test_a_redshift_beyond_the_antipode_spoils_no_other():
+    distances = luminosity_distance([0.1, 1, 1090], 0.3, 0.7, omega_lambda=1.5)
+    assert distances[:2] == pytest.approx(LambdaCDM(70, 0.3, 1.5).luminosity_distance([0.1, 1]).value, rel=1e-6)
+    assert np.isnan(distances[2])
+
+
 def test_pen_is_accurate_only_where_it_claims():
     def worst(omega_m):
         z = jla_binned().z

@@ -91,7 +91,8 @@ MOVES = {
     "rotating nuts": Move(NUTS, 0.9, limit=6, rotate=True),
     # Far too coarse, so that most trajectories are refined and checked in reverse.
     "refining hmc": Move(HMC, 1.5, 2.0, 0.9, rotate=True, halvings=3),
-    "independence": Move(INDEPENDENCE, 1.0),
+    "independence": Move(INDEPENDENCE, 1.0, 24.0),
+    "leaps within a radius": Move(INDEPENDENCE, 1.0, 1.5, limit=3),
 }
 
 
@@ -101,7 +102,7 @@ def test_kernels_keep_exact_targets_in_any_frame(move, name):
     """From exact starts, the end points are exact and independent, so plain standard errors apply."""
     target, rng, count = exact_target(name), np.random.default_rng(1), 12_000
     chain, frame = Chain(target, rng), random_frame(3, 2)
-    kernel = Kernel(MOVES[move], MOVES["hmc"], 0.3 * (move == "independence"))
+    kernel = Kernel(MOVES[move], MOVES["hmc"], 0.3 * (MOVES[move].kind == INDEPENDENCE))
     starts, ends = target.points(rng.normal(size=(count, 2))), np.empty((count, 8, 2))
     statistics = np.empty((count, 8, len(STATISTICS)))
     for start, path, recorded in zip(starts, ends, statistics, strict=True):

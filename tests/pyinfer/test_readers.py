@@ -248,3 +248,24 @@ def test_marks_for_missing_values_are_refused(write):
         read_light_curves(write(JLA_LIGHT_CURVES.read_text().replace("-0.012353", "-9")))
     with pytest.raises(InputError, match=r"row 3 .*log_radon"):
         read_homes(write("\n".join(",".join(map(str, row)) for row in HOMES).replace("1.1", "-999")))
+
+
+@pytest.mark.parametrize("names", [["sn a", "sn b", "sn c", "sn d"], [1021, 1007, 1300, 1014]])
+@pytest.mark.parametrize("sides", [{}, {"index": False}, {"index_label": "name"}])
+def test_labels_in_any_case_on_either_side_of_a_matrix(tmp_path, names, sides):
+    table, cov, labels = tmp_path / "table.csv", tmp_path / "cov.csv", [str(name).upper() for name in names]
+    pd.DataFrame({"name": names, "z": Z, "mu": MU}).to_csv(table, index=False)
+    pd.DataFrame(MATRIX, labels, labels).iloc[::-1, ::-1].to_csv(cov, **sides)
+    factor = read_moduli(table, cov).cholesky
+    assert factor @ factor.T == pytest.approx(MATRIX)
+    cov.write_text(cov.read_text().replace(labels[1], labels[1] + "9"))
+    with pytest.raises(InputError, match="match only some"):
+        read_moduli(table, cov)
+
+
+@pytest.mark.parametrize(
+    "header", ["My supernova sample", "Supernovae at low redshift from my thesis", "redshift, distance modulus, error"]
+)
+def test_what_people_give_savetxt_as_a_header(tmp_path, header):
+    np.savetxt(tmp_path / "table.txt", ROWS[1:], header=header)
+    assert read_moduli(tmp_path / "table.txt").cholesky == pytest.approx(ERROR)

@@ -254,3 +254,9 @@ def test_a_start_may_be_a_dictionary():
     assert sample(normal, initial={"a": 0.0, "b": [1.0, 2.0]}, draws=10).names == ["a", "b[1]", "b[2]"]
     with pytest.raises(InputError, match="dictionary with the keys"):
         sample(Target(normal, names=["a", "b"]), initial={"a": 0.0})
+
+
+def test_bounds_may_be_an_array_but_not_a_lone_number():
+    assert Target(normal, 2, bounds=np.array([[0, 1], [0, 2]])).upper.tolist() == [1, 2]
+    with pytest.raises(InputError, match="must be a pair"):
+        Target(normal, names=["s"], bounds={"s": 0})
