@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyinfer.engine.elementary import exp, log
 from pyinfer.engine.jit import inline, inner, jit
 from pyinfer.engine.pointers import Handle, call_for_float
 from pyinfer.engine.vectors import copy
@@ -48,13 +49,13 @@ def _constrain(density: Density, x: Array) -> float:
             table[JACOBIAN_SLOPE, i] = 1.0
             log_jacobian += x[i]
         else:
-            odds = math.exp(-abs(x[i]))
+            odds = exp(-abs(x[i]))
             far = 1.0 / (1.0 + odds)
             gap = (upper - lower) * odds * far  # to the nearer bound, which keeps precision at both ends
             table[THETA, i] = lower + gap if x[i] < 0 else upper - gap
             table[SLOPE, i] = gap * far
             table[JACOBIAN_SLOPE, i] = math.copysign((1.0 - odds) * far, -x[i])
-            log_jacobian += math.log(gap * far)
+            log_jacobian += log((upper - lower) * far * far) - abs(x[i])
     return log_jacobian
 
 

@@ -8,6 +8,7 @@ import math
 
 from numpy.random import Generator
 
+from pyinfer.engine.elementary import log
 from pyinfer.engine.jit import inline
 from pyinfer.engine.point import LOG_DENSITY, Space, Y, evaluate
 from pyinfer.engine.vectors import dot
@@ -24,7 +25,7 @@ def close_degrees(dim: int) -> float:
 
 @inline
 def proposal_energy(squared_radius: float, dim: int, degrees: float) -> float:
-    return 0.5 * (degrees + dim) * math.log(1.0 + squared_radius / degrees)
+    return 0.5 * (degrees + dim) * log(1.0 + squared_radius / degrees)
 
 
 @inline

@@ -4,6 +4,7 @@ import math
 
 from numpy.random import Generator
 
+from pyinfer.engine.elementary import exp
 from pyinfer.engine.jit import inline, inner
 from pyinfer.engine.point import LOG_DENSITY, Space, Y, copy_point, evaluate
 from pyinfer.kernels.move import Move, Scratch, Transition
@@ -13,7 +14,7 @@ from pyinfer.parameters import Array
 @inline
 def accept_or_stay(point: Array, proposal: Array, log_ratio: float, rng: Generator) -> tuple[bool, float]:
     """The Metropolis step. Returns whether it moved, and the probability that it had of moving."""
-    probability = 1.0 if log_ratio >= 0.0 else math.exp(log_ratio) if log_ratio < 0.0 else 0.0
+    probability = exp(min(log_ratio, 0.0)) if log_ratio > -700.0 else 0.0  # NaN too is rejected
     moved = rng.random() < probability
     if moved:
         copy_point(point, proposal)

@@ -24,7 +24,7 @@ from pyinfer.tuning.chains import Chains, Window
 from pyinfer.tuning.laplace import NO_ONE_MODE, SHELF, Survey, survey
 from pyinfer.tuning.metric import fit_linear, misfit
 
-TRIAL, LEAST_ACCEPTANCE = 100, 0.8  # of independence proposals, over all chains
+TRIAL, LEAST_ACCEPTANCE = 64, 0.8  # of independence proposals, over all chains
 WINDOWS = (48, 120, 320, 480, 800, 1600)  # transitions, over all chains
 FIRST_BENT_WINDOW, USUAL_LAST_WINDOW = 2, 3
 GAUSSIAN_MISFIT = 0.15  # times sqrt(dim)
@@ -52,7 +52,7 @@ def _try_independence(chains: Chains, found: Survey, warmup: int) -> Tuned | Non
     for chain in chains.members:
         chain.point = at_center.copy()
     far_reaching = Move(HMC, 0.9, 2.0, 0.6, rotate=True, halvings=HALVINGS)
-    kernel = Kernel(Move(INDEPENDENCE, 1.0, close_degrees.py_func(chains.dim)), far_reaching, GAUSSIAN_LONG_SHARE)
+    kernel = Kernel(Move(INDEPENDENCE, 1.0, close_degrees.py_func(chains.dim)), far_reaching, GAUSSIAN_LONG_SHARE / 2)
     window = chains.advance(frame, kernel, max(math.ceil(TRIAL / len(chains)), 10, warmup), keep_gradients=False)
     if window.mean(ACCEPTANCE) > LEAST_ACCEPTANCE:
         return Tuned(frame, kernel)

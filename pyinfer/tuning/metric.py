@@ -6,6 +6,7 @@ S Cg S = Cx. For a Gaussian this is exact after dim + 1 draws, wherever they lie
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from pyinfer.engine.frame import Frame, diagonal_frame
 from pyinfer.errors import InputError
@@ -106,11 +107,11 @@ def frame_from_covariance(center: Array, covariance: Array) -> Frame:
 
 def frame_from_root(center: Array, root: Array) -> Frame | None:
     """The frame whose covariance is `root.T @ root`, or None if that is singular."""
-    scale = np.sqrt(_sum_of_squares(root))
-    if not 0 < scale.prod() < np.inf:
+    scale = np.hypot.reduce(root, initial=0.0)
+    _, stretch, directions, failed = lapack.dgesvd(root / scale)  # NumPy's wrapper would cost a twentieth of a run
+    if failed or not stretch[-1] > 0:
         return None
-    _, stretch, directions = np.linalg.svd(root / scale)
-    return diagonal_frame(center, scale)._replace(directions=directions, stretch=stretch) if stretch[-1] > 0 else None
+    return diagonal_frame(center, scale)._replace(directions=directions.copy(), stretch=stretch)
 
 
 def refit_to_draws(frame: Frame, draws: Array, step: float, dense: bool) -> Frame:
