@@ -1,5 +1,6 @@
 import contextlib
 import pickle
+import uuid
 
 import emcee
 import h5py
@@ -104,7 +105,8 @@ def own_file(tmp_path_factory):
 def test_our_own_damaged_draws_are_refused_or_unharmed(own_file, data):
     content = bytearray(own_file.read_bytes())
     content[data.draw(st.sampled_from(np.flatnonzero(content).tolist()))] ^= data.draw(st.integers(1, 255))
-    (damaged := own_file.with_name("damaged.nc")).write_bytes(content)
+    # A new name each time, as HDF5 would serve a file that is still open from its cache.
+    (damaged := own_file.with_name(f"{uuid.uuid4()}.nc")).write_bytes(content)
     with contextlib.suppress(InputError):
         assert np.array_equal(load_draws(damaged).draws, DRAWS)
 
