@@ -83,6 +83,10 @@ class _PythonOnStanCoordinates(Target):
         self.parameters, self.stan_names = stan.parameters, stan.stan_names
         self.unconstrained_names = stan.unconstrained_names
 
+    @property
+    def written_columns(self) -> int:
+        return self.columns
+
     def constrain_in_place(self, rows: Array) -> None:
         self._stan.constrain_in_place(rows)
 

@@ -99,13 +99,16 @@ def sample(
                 frame, kernel = warm_up(pool, warmup, **options)
                 bar.warmup_transitions = warmup_transitions = pool.count(TRANSITIONS)
                 warmed = pool.clock()
-                window = pool.advance(frame, kernel, draws, keep_gradients=False, spare=target.columns - target.dim)
+                spare = target.written_columns - target.dim
+                window = pool.advance(frame, kernel, draws, keep_gradients=False, spare=spare)
                 target.constrain_in_place(window.draws)
-            seconds = Seconds(compiling, warmed - began, pool.clock() - warmed, time.perf_counter() - wall)
+                sampled = pool.clock()
+                values = target.with_derived(window.draws)
+            seconds = Seconds(compiling, warmed - began, sampled - warmed, time.perf_counter() - wall)
             return Run(
                 sampler,
                 target.parameters,
-                window.draws,
+                values,
                 _statistics(window.statistics, kernel),
                 seconds,
                 pool.count(EVALUATIONS),

@@ -131,23 +131,29 @@ class Target:
 
     def constrain(self, x: ArrayLike) -> Array:
         """Constrained and derived values, along the last axis."""
-        rows = self._widened(x)
+        rows = self._widened(x, self.written_columns)
         self.constrain_in_place(rows)
-        return rows
+        return self.with_derived(rows)
+
+    @property
+    def written_columns(self) -> int:
+        """Those that a sampler writes on its clock. The rest are derived afterwards, for every sampler alike."""
+        return self.dim
 
     def constrain_in_place(self, rows: Array) -> None:
-        """`constrain`, for rows of full width that begin with an unconstrained point."""
+        """Fill rows of `written_columns` from the unconstrained point that each begins with."""
         if self._evaluator.density.bounded.size:
-            constrain_rows(self._evaluator.density, rows.reshape(-1, self.columns))
-        self._derive(rows[..., : self.dim], rows[..., self.dim :])
+            constrain_rows(self._evaluator.density, rows.reshape(-1, self.dim))
 
     def with_derived(self, theta: Array) -> Array:
-        rows = self._widened(theta)
+        if theta.shape[-1] == self.columns:
+            return theta
+        rows = self._widened(theta, self.columns)
         self._derive(rows[..., : self.dim], rows[..., self.dim :])
         return rows
 
-    def _widened(self, points: ArrayLike) -> Array:
-        rows = np.empty((*np.shape(points)[:-1], self.columns))
+    def _widened(self, points: ArrayLike, width: int) -> Array:
+        rows = np.empty((*np.shape(points)[:-1], width))
         rows[..., : self.dim] = points
         return rows
 

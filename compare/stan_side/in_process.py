@@ -107,6 +107,10 @@ class StanTarget(Target):
     def open(self, on_error: Callable[[DensityError], None]) -> Handle:
         return open_bridge(self.model)
 
+    @property
+    def written_columns(self) -> int:
+        return self.columns
+
     def constrain_in_place(self, rows: Array) -> None:
         scratch = np.empty(self.dim), np.empty(self.columns)
         with _WRITING_ROWS:

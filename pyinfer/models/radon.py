@@ -148,6 +148,5 @@ class RadonModel:
 
 
 def _derive_intercepts(theta: Array, a: Array) -> None:
-    if a.shape[-1]:
-        np.multiply(theta[..., -2, None], theta[..., :-5], out=a)
-        a += theta[..., -3, None]
+    np.multiply(theta[..., -2, None], theta[..., :-5], out=a)
+    a += theta[..., -3, None]

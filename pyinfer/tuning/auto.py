@@ -30,7 +30,7 @@ FIRST_BENT_WINDOW, USUAL_LAST_WINDOW = 2, 3
 GAUSSIAN_MISFIT = 0.15  # times sqrt(dim)
 HARD_BURDEN = 8.0  # above this, a better frame saves more than further warm-up costs
 ALWAYS_DENSE_UP_TO, EVER_DENSE_UP_TO = 40, 600
-ROWS_FOR_BENDS = 500
+ROWS_FOR_BENDS, ROWS_IF_CHEAP = 500, 280  # a fit can cost more than all the gradients of a compiled density
 QUARTER_TURN = math.pi / 2
 HALVINGS = 4
 LEAP, LEAP_SHARE = Move(INDEPENDENCE, 1.0, 1.5, limit=24), 0.3  # proposals with very heavy tails
@@ -127,6 +127,6 @@ def _fit_frame(chains: Chains, frame: Frame, window: Window, left: float, may_be
     # Rough microseconds: a bend must save more in gradients than it adds to the cost of each.
     gradient = chains.target.cost * (1 if chains.target.has_gradient else dim + 1) + 0.002 * dim
     price = 1 + (0.03 + 0.0015 * dim) / gradient
-    every = max(1, round(rows / ROWS_FOR_BENDS))
+    every = max(1, round(rows / (ROWS_IF_CHEAP if gradient < 0.5 else ROWS_FOR_BENDS)))
     fit = partial(fit_linear, fallback=np.ones(dim), rank=rank, least_stretch=least_stretch)
     return add_bends(linear, window.draws[:, ::every], window.gradients[:, ::every], fit, price)

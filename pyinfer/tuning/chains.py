@@ -122,7 +122,7 @@ class Chains:
             self._processes.shutdown(wait=False, kill_workers=True)  # type: ignore[call-arg]
 
     def advance(self, frame: Frame, kernel: Kernel, count: int, keep_gradients: bool = True, spare: int = 0) -> Window:
-        """`spare` columns after the draws leave room for derived values, which saves copying a long run."""
+        """`spare` columns after the draws leave room for Stan's columns, which saves copying a long run."""
         chains = len(self)
         window = Window(
             np.empty((chains, count, self.dim + spare)),
