@@ -238,12 +238,17 @@ def likely_cause(found: Differences, everything: Differences) -> str:
         and np.median(np.abs(means.size) - 2 * means.error) < np.abs(sds).mean() / 2
         and "sd" in kinds
     ):
-        typical = np.expm1(np.median(sds))
-        if np.mean(sds > 0) > 0.9:
-            return (
-                f"means mostly match, every spread is {typical:.0%} wide: are rejections stored? Is the accept right?"
-            )
-        if np.mean(sds < 0) > 0.9:
-            return f"means mostly match, every spread is {-typical:.0%} narrow: is the accept test too strict?"
-        return "means mostly match but some spreads do not: is the metric or the proposal applied consistently?"
+        return f"means mostly match, {_cause_of_spreads(found.take(found.kind == 'sd'), sds)}"
     return "locations differ: look for a missing Jacobian or Hastings factor, or for a different prior or data"
+
+
+def _cause_of_spreads(found: Differences, sds: Array) -> str:
+    typical = np.expm1(np.median(sds))
+    is_shared = abs(np.median(sds)) > abs(found.size[0]) / 5  # a faulty accept test moves all spreads alike
+    if is_shared and np.mean(sds > 0) > 0.9:
+        return f"every spread is {typical:.1%} wide: are rejections stored? Is the accept right?"
+    if is_shared and np.mean(sds < 0) > 0.9:
+        return f"every spread is {-typical:.1%} narrow: is the accept test too strict?"
+    if not is_shared and (found.size < 0).all():
+        return f"but {found.name[0]} is narrow: is a tail, or a funnel's neck, out of reach at this step size?"
+    return "but some spreads do not: is the metric or the proposal applied consistently?"

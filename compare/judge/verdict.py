@@ -50,7 +50,7 @@ def seen_errors(sensitivity: dict[str, float]) -> str:
 
 
 def disagreement(found: Differences, everything: Differences, level: float) -> Verdict:
-    others = f", and {len(found) - 1} more quantities differ" if len(found) > 1 else ""
+    others = f"; {len(found)} quantities differ in all" if len(found) > 1 else ""
     hint = likely_cause(found, everything)
     return Verdict(DISAGREE, found.describe() + others, hint, None, everything.sensitivity(level), everything.worst(8))
 

@@ -31,12 +31,14 @@ def test_two_hundred_draws_are_inconclusive_and_the_advice_settles_it():
     ("wrong", "words"),
     [
         (A * 1.07, "are rejections stored"),
+        (A * 0.93, "too strict"),
+        (A * np.array([0.97, 0.97, 0.6]), "x[3] is narrow: is a tail"),
         (A + np.array([0, 0.1, 0]), "sd too high"),
         (A @ np.linalg.cholesky([[1, 0.2, 0], [0.2, 1, 0], [0, 0, 1]]).T, "correlation of x[1] and x[2]"),
         (np.random.default_rng(1).uniform(-(3**0.5), 3**0.5, A.shape), "quantile"),
         (np.concatenate([A[:3], np.ones((1, 4000, 3)) / 2]), "chain 4 is frozen"),
     ],
-    ids=["wide", "shifted", "correlated", "shape", "frozen"],
+    ids=["wide", "narrow", "one narrow", "shifted", "correlated", "shape", "frozen"],
 )
 def test_differences_are_found_and_described(wrong, words):
     with pytest.raises(AssertionError, match=r"^disagree") as caught:
