@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -233,13 +234,15 @@ print(len(passes.buffer))
     assert outputs[1].strip() == "0"
 
 
-def test_ctrl_c_stops_the_chains():
+def test_ctrl_c_stops_the_chains(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores Ctrl-C
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     calls = []
 
     def interrupting(x):
         calls.append(None)
         if len(calls) == 500:
-            os.kill(os.getpid(), 2)
+            os.kill(os.getpid(), signal.SIGINT)
         return normal(x)
 
     with pytest.raises(KeyboardInterrupt):
