@@ -10,8 +10,7 @@ data {
 }
 transformed data {
 #include "include/node_powers.stan"
-  matrix[K + 5, K + 4] design = triangle[ : , 1 : K + 4];
-  vector[K + 5] observed = triangle[ : , K + 5];
+  matrix[K + 5, K + 5] gram = crossprod(triangle);
 }
 parameters {
 #include "include/lightcurve_parameters.stan"
@@ -19,6 +18,6 @@ parameters {
 model {
 #include "include/lightcurve_priors.stan"
   vector[K] distances = log_distances(integration, nodes, squared, cubed, omega_m, w, omega_lambda);
-  observed ~ normal_id_glm(design, 0, append_row(distances, effects), sigma_int);
-  target += (K + 5 - N) * log(sigma_int);
+  vector[K + 5] coefficients = append_row(distances, append_row(effects, -1));
+  target += -0.5 * dot_product(coefficients, gram * coefficients) / square(sigma_int) - N * log(sigma_int);
 }

@@ -9,8 +9,7 @@ data {
 }
 transformed data {
 #include "include/node_powers.stan"
-  matrix[K + 2, K + 1] design = triangle[ : , 1 : K + 1];
-  vector[K + 2] observed = triangle[ : , K + 2];
+  matrix[K + 2, K + 2] gram = crossprod(triangle);
 }
 parameters {
 #include "include/supernovae_parameters.stan"
@@ -18,5 +17,6 @@ parameters {
 model {
   real zero_point = fits_h ? -5 * log10(h[1] / 0.7) : magnitude_offset[1];
   vector[K] distances = log_distances(integration, nodes, squared, cubed, omega_m, w, omega_lambda);
-  observed ~ normal_id_glm(design, 0, append_row(distances, zero_point), 1);
+  vector[K + 2] coefficients = append_row(distances, [zero_point, -1]');
+  target += -0.5 * dot_product(coefficients, gram * coefficients); // faster than quad_form
 }
