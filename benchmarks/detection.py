@@ -6,17 +6,17 @@ from statistics import median
 
 from loky import get_reusable_executor
 
-from benchmarks.mutants import MUTANTS
+from benchmarks.mutants import INVENTED, MUTANTS
 from compare.validation.validate import Validation, validate
 from compare.workers import ONE_THREAD
 
-LARGER_BUDGET = 8.0
+BUGS = MUTANTS | INVENTED
 
 
-def run(name: str, seed: int, budget: float = 1.0, with_bug: bool = True) -> Validation:
-    mutant = MUTANTS[name]
+def run(name: str, seed: int, with_bug: bool = True) -> Validation:
+    mutant = BUGS[name]
     function = mutant.function if with_bug else mutant.sampler
-    return validate(function, kernel=mutant.is_kernel, seed=seed, budget=budget, time_limit=None)
+    return validate(function, kernel=mutant.is_kernel, seed=seed, time_limit=None)
 
 
 def slowdown(results: list[Validation], correct: Validation) -> str:
@@ -34,27 +34,22 @@ def slowdown(results: list[Validation], correct: Validation) -> str:
 
 def main(seeds: int, words: list[str]) -> None:
     pool = get_reusable_executor(env=ONE_THREAD, timeout=600)
-    print("| Bug | Class | Budget | disagree | inconclusive | agree | Seen on |\n|---|---|---|---|---|---|---|")
-    for name, mutant in MUTANTS.items():
+    print("| Bug | Class | disagree | inconclusive | agree | Seen on |\n|---|---|---|---|---|---|")
+    for name, mutant in BUGS.items():
         if words and not any(word in name for word in words):
             continue
-        for budget in (1.0, LARGER_BUDGET)[: 1 + mutant.is_small]:
-            correct = pool.submit(run, name, 0, with_bug=False) if mutant.kind == "E" else None
-            results = list(pool.map(run, [name] * seeds, range(seeds), [budget] * seeds))
-            counts = Counter(result.verdict for result in results)
-            flagged = (
-                target
-                for r in results
-                for target, row in r.targets.items()
-                if row["verdict"] in ("disagree", "inconclusive")
-            )
-            seen = (
-                slowdown(results, correct.result())
-                if correct
-                else ", ".join(t for t, _ in Counter(flagged).most_common(2))
-            )
-            cells = name, mutant.kind, f"{budget:g}", counts["disagree"], counts["inconclusive"], counts["agree"], seen
-            print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+        correct = pool.submit(run, name, 0, with_bug=False) if mutant.kind == "E" else None
+        results = list(pool.map(run, [name] * seeds, range(seeds)))
+        counts = Counter(result.verdict for result in results)
+        flagged = Counter(
+            target
+            for r in results
+            for target, row in r.targets.items()
+            if row["verdict"] in ("disagree", "inconclusive")
+        )
+        seen = slowdown(results, correct.result()) if correct else ", ".join(t for t, _ in flagged.most_common(2))
+        cells = name, mutant.kind, counts["disagree"], counts["inconclusive"], counts["agree"], seen
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""How often correct samplers get `disagree`, and how often a known error in variance is found."""
+"""How often correct samplers get `disagree`, and a known error is found: `false_alarms [WORD IN A NAME ...]`."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from loky import get_reusable_executor
 from scipy.signal import lfilter
 
-from benchmarks.mutants import metropolis
+from benchmarks.mutants import invented, metropolis, plain_hmc, populations
 from compare.judge.saved import agreement
 from compare.problems import load_problem
 from compare.reference import Reference
@@ -36,6 +37,13 @@ def autoregressive(correlation: float, draws: int, seed: int) -> str:
     return agreement(chains[:, 1000:], rng.standard_normal((4, 2_500, 5))).verdict
 
 
+def weighted(seed: int) -> str:
+    rng = np.random.default_rng(seed)
+    points = 1.5 * rng.standard_normal((50_000, 3))
+    log_weights = (points**2).sum(axis=1) * (1 / 1.5**2 - 1) / 2
+    return agreement({"samples": points, "log_weights": log_weights}, rng.standard_normal((4, 2_500, 3))).verdict
+
+
 def with_reruns(sampler: str, seed: int) -> str:
     jla, row = load_problem("jla-binned"), find_row(sampler)
     return judge(jla, row, row.timed(jla, seed), Reference(jla, seed, 60), seed, 60, None)[0].verdict
@@ -57,6 +65,13 @@ def too_wide_nuts(target: Evaluator, *, warmup: int, draws: int, rng: np.random.
     return run.draws[0] * np.sqrt(1.004)
 
 
+SAMPLERS = {
+    "HMC": plain_hmc.sampler,
+    "random walk": invented.adaptive,
+    "parallel tempering": populations.tempering,
+    "particles": populations.particles,
+}
+KERNELS = {"HMC": plain_hmc.kernel, "MALA": metropolis.langevin, "slice": metropolis.slice_kernel}
 CASES: dict[str, tuple[int, Callable[[int], str]]] = {
     **{
         f"`agree`: {name} against Stan": (100, partial(against_stan_draws, name))
@@ -64,12 +79,12 @@ CASES: dict[str, tuple[int, Callable[[int], str]]] = {
     },
     "`agree`: Stan against Stan": (100, partial(against_stan_draws, "stan-fast-diag")),
     "`agree`: slowly mixing chains, AR(0.97)": (100, partial(autoregressive, 0.97, 20_000)),
+    "`agree`: importance sampling": (100, weighted),
     "`agree`: antithetic chains, AR(-0.8)": (100, partial(autoregressive, -0.8, 5_000)),
     **{f"`compare`: {name}": (10, partial(with_reruns, name)) for name in ("mh", "hmc", "nuts")},
     **{f"`validate`: {name}": (5, partial(validated, name)) for name in ("mh", "hmc", "nuts", "auto")},
-    "`validate --kernel`: NumPy random walk": (2, partial(validated, metropolis.walk, kernel=True)),
-    "`validate --kernel`: NumPy MALA": (2, partial(validated, metropolis.langevin, kernel=True)),
-    "`validate --kernel`: NumPy slice": (2, partial(validated, metropolis.slice_kernel, kernel=True)),
+    **{f"`validate`: NumPy {name}": (5, partial(validated, sampler)) for name, sampler in SAMPLERS.items()},
+    **{f"`validate --kernel`: NumPy {name}": (5, partial(validated, k, kernel=True)) for name, k in KERNELS.items()},
     "Wrong: 5% in variance, NumPy kernel": (10, partial(validated, too_wide_kernel, kernel=True)),
     "Wrong: 0.4% in variance, compiled, `--budget 8`": (
         10,
@@ -82,5 +97,7 @@ if __name__ == "__main__":
     pool = get_reusable_executor(env=ONE_THREAD, timeout=600)
     print("| Case | Runs | disagree | inconclusive | agree |\n|---|---|---|---|---|")
     for name, (runs, case) in CASES.items():
+        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+            continue
         counts = Counter(pool.map(case, range(runs)))
         print(f"| {name} | {runs} | {counts['disagree']} | {counts['inconclusive']} | {counts['agree']} |", flush=True)

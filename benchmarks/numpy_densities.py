@@ -49,7 +49,7 @@ def binned() -> Density:
 
 
 def light_curves() -> Density:
-    model = load_problem("jla-lightcurve").model
+    model = load_problem("jla-lightcurve-book").model
     rows, rule = model.rows, model.diagram.quadrature.rule
     means, sds, widths = np.array([-20, 0, 0, 0]), np.array([5, 1, 10, 1]), np.array([1, 2])
 
@@ -104,7 +104,7 @@ def as_problem(name: str, density: Density, with_gradient: bool) -> Problem:
 
 
 if __name__ == "__main__":
-    for name, make in {"jla-binned": binned, "jla-lightcurve": light_curves, "radon-uranium": radon}.items():
+    for name, make in {"jla-binned": binned, "jla-lightcurve-book": light_curves, "radon-uranium": radon}.items():
         compare_rows(f"{name}, no gradient", as_problem(name, make(), False), ["auto", "peer-emcee"])
         with_gradient = ["auto", "peer-nutpie-diag", "peer-nutpie-low-rank"]
         compare_rows(f"{name}, with gradient", as_problem(name, make(), True), with_gradient)

@@ -9,6 +9,7 @@ _HOMES = {
     "Verdict": "judge.verdict",
     "load_draws": "draws.load",
     "validate": "validation.validate",
+    "KnownTarget": "validation.own_target",
     "assert_valid": "validation.validate",
     "check_gradient": "validation.parts",
     "check_integrator": "validation.parts",

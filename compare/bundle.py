@@ -19,10 +19,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from pyinfer.errors import InputError
+from pyinfer.readers.cells import fingerprint
 from pyinfer.run import Run
 
 FORMAT = 1
-RESULTS, PAGE, UNFINISHED = "results.json", "report.html", "unfinished"
+RESULTS, PAGE, UNFINISHED, EARLIER = "results.json", "report.html", "unfinished", "earlier"
 _STAGED = ".*.pyinfer-partial"
 _DRAWS_FOLDER = re.compile(r"run-[0-9a-f]{12}")
 
@@ -121,6 +122,24 @@ class Bundle:
             except InputError as error:
                 raise InputError(f"{error}. It would be replaced, so move it or choose another --out") from error
         self._draws = Path("draws") / f"run-{uuid.uuid4().hex[:12]}"
+
+    def set_aside(self, unless_among: Mapping[str, Any]) -> list[Path]:
+        """Copy to `earlier/` each bundle here that has a problem not in `unless_among`, which holds their sources."""
+        copies = []
+        for place in {self.folder, self.working}:
+            results = read_results(place) if (place / RESULTS).exists() else {"problems": {}}
+            if all(unless_among.get(name) == problem.get("source") for name, problem in results["problems"].items()):
+                continue
+            name = next(iter(results["problems"])) if len(results["problems"]) == 1 else results.get("kind", "results")
+            copy = self.folder / EARLIER / f"{safe_name(name)}-{fingerprint(place / RESULTS)[:8]}"
+            figures = filter(is_ours, place.glob("figures/*.png"))
+            # results.json goes last, so that a copy that was cut short is no bundle.
+            for path in [*place.glob("draws/run-*/*/*.nc"), *figures, *place.glob(PAGE), place / RESULTS]:
+                (target := copy / path.relative_to(place)).parent.mkdir(parents=True, exist_ok=True)
+                target.unlink(missing_ok=True)
+                _link_or_copy(str(path), str(target))
+            copies.append(copy)
+        return copies
 
     def save_run(self, problem: str, sampler: str, run: Run) -> str:
         """Returns the file's path within the bundle. Nothing refers to it until the next `commit`."""

@@ -1,12 +1,9 @@
-"""The `pyinfer` command: options, exit status and Ctrl-C. The work is in `compare.commands`."""
+"""The `pyinfer` command: options and exit status. The work is in `compare.commands`."""
 
 import errno
 import gc
 import os
-import shutil
-import signal
 import sys
-import tempfile
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +11,8 @@ from typing import Any
 
 import click
 
+from compare.commands import Destination
+from compare.interruption import supervise
 from compare.seeds import DEFAULT_SEED
 from pyinfer.errors import PyinferError
 
@@ -31,7 +30,12 @@ def listed(name: str, help: str) -> Decorator:
 
 
 def out(default: str | None) -> Decorator:
-    return click.option("--out", type=PATH, default=default, metavar="DIR", help="Folder for the report and results.")
+    def resolve(context: click.Context, option: click.Parameter, path: Path | None) -> Destination | None:
+        is_default = context.get_parameter_source("out") is click.core.ParameterSource.DEFAULT
+        return None if path is None else Destination(path, keeps_other_problems=is_default)
+
+    help = "Folder for the report and results."
+    return click.option("--out", type=PATH, default=default, metavar="DIR", callback=resolve, help=help)
 
 
 def time_limit(default: float, help: str) -> Decorator:
@@ -50,7 +54,7 @@ def model_options(command: Any) -> Any:
         click.option(
             "--cosmology", type=cosmologies, help="Supernovae: flat-lcdm by default; light curves: flat-wcdm."
         ),
-        click.option("--cov", type=PATH, metavar="FILE", help="The supernovae's covariance matrix."),
+        click.option("--cov", type=PATH, metavar="FILE", help="The supernovae's covariance, or JLA's folder of six."),
         click.option("--data", type=PATH, metavar="FILE", help="A table, or a Stan program's JSON data."),
         click.argument("problem"),
     ):
@@ -117,6 +121,7 @@ def compare(**options: Any) -> int:
 @click.argument("sampler")
 @click.option("--kernel", is_flag=True, help="SAMPLER is one transition: (target, x, rng).")
 @click.option("--budget", type=POSITIVE, default=1.0, help="Multiplies the density calls, to see smaller errors.")
+@click.option("--target", "targets", multiple=True, metavar="FILE.py:NAME", help="Adds a compare.KnownTarget.")
 @time_limit(120, "For the whole validation.")
 @seed
 @out(None)
@@ -129,9 +134,7 @@ def validate(**options: Any) -> int:
 @click.argument("a")
 @click.argument("b")
 @listed("--names", "Names for the columns of a bare array.")
-@click.option(
-    "--discard", type=float, metavar="SHARE", help="Burn-in to drop: 0.3 for emcee, Cobaya and GetDist, else 0."
-)
+@listed("--discard", "Share to drop as burn-in, from both sides or from each: 0.3 for emcee and Cobaya chains, else 0.")
 @out(None)
 def agree(**options: Any) -> int:
     """Judge the saved draws A against the reference B."""
@@ -203,22 +206,6 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     gc.set_threshold(200_000)  # the scientific imports make millions of objects, and no garbage
-    tempfile.tempdir = scratch = tempfile.mkdtemp(prefix="pyinfer-")
-
-    def clean_up() -> None:
-        shutil.rmtree(scratch, ignore_errors=True)
-        tempfile.tempdir = None
-
-    def stop(number: int, frame: Any) -> None:
-        # Finished work is already on disk, whole, so nothing is gained by unwinding through busy threads.
-        os.write(2, b"\x1b[?25h" * os.isatty(2) + b"\nInterrupted. Finished work is kept.\n")
-        import_module("compare.processes").exit_with_children(128 + number, clean_up)
-
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, stop)
-    try:
-        status = invoke(sys.argv[1:] if arguments is None else arguments)
-    finally:
-        clean_up()
+    status = supervise(lambda: invoke(sys.argv[1:] if arguments is None else arguments))
     gc.freeze()  # which spares the interpreter a last pass over them all
     sys.exit(status)

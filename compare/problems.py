@@ -13,10 +13,14 @@ from pyinfer.errors import InputError
 from pyinfer.likelihood import SupernovaModel
 from pyinfer.models.gaussian import GaussianModel
 from pyinfer.models.lightcurve import LightCurveModel
+from pyinfer.models.lightcurve_book import BookModel
 from pyinfer.models.radon import RadonModel
 from pyinfer.readers import radon, supernovae
+from pyinfer.readers.lightcurves import JLA_LIGHT_CURVES, read_light_curves
 from pyinfer.run import Run
 from pyinfer.target import Target
+
+BOTH_METRICS = ("diag_e", "dense_e")
 
 
 @dataclass(eq=False)
@@ -34,6 +38,7 @@ class Problem:
     judged_against: str | None = None  # set for a demonstration, which uses that problem's reference
     stored_reference: Run | None = None
     library: Path | None = None
+    stan_metrics: tuple[str, ...] = BOTH_METRICS
 
     @cached_property
     def exact(self) -> Exact | None:
@@ -57,6 +62,7 @@ class Registration:
     has_ode: bool = False
     adapt_delta: float = 0.8
     judged_against: str | None = None
+    stan_metrics: tuple[str, ...] = BOTH_METRICS  # that are run unless the user names others
 
 
 def _jla_binned(data: Path | None = None, cov: Path | None = None, **options: Any) -> SupernovaModel:
@@ -70,8 +76,8 @@ def _supernovae(data: Path | None = None, cov: Path | None = None, **options: An
     return SupernovaModel(supernovae.read_moduli(data, cov), **options)
 
 
-def _light_curves(data: Path = supernovae.JLA_LIGHT_CURVES, cov: Path | None = None, **options: Any) -> Any:
-    return LightCurveModel(supernovae.read_light_curves(data, cov), **options)
+def _light_curves(model: type, data: Path = JLA_LIGHT_CURVES, cov: Path | None = None, **options: Any) -> Any:
+    return model(read_light_curves(data, cov), **options)
 
 
 def _radon(form: str, title: str, **settings: Any) -> Registration:
@@ -86,9 +92,21 @@ _CURVES = (*_TABLE, "free_h0")
 REGISTRY = {
     "gaussian-2d": Registration("A Gaussian with known answers", GaussianModel, "gaussian", (), gaussian_exact),
     "jla-binned": Registration("JLA supernovae, binned", _jla_binned, "supernovae", _TABLE, grid_exact, True, 0.99),
-    "jla-lightcurve": Registration("JLA light curves", _light_curves, "lightcurve", _CURVES, adapt_delta=0.99),
+    "jla-lightcurve": Registration(
+        "JLA light curves",
+        partial(_light_curves, LightCurveModel),
+        "lightcurve",
+        _CURVES,
+        adapt_delta=0.9,
+        stan_metrics=("dense_e",),  # the diagonal one takes minutes longer, and loses
+    ),
     "jla-lightcurve-book": Registration(
-        "JLA light curves, as in the book", partial(_light_curves, book=True), "lightcurve", _CURVES, None, True, 0.99
+        "JLA light curves, as in the book",
+        partial(_light_curves, BookModel),
+        "lightcurve_book",
+        _CURVES,
+        has_ode=True,
+        adapt_delta=0.99,
     ),
     "supernovae": Registration(
         "Standardised supernovae", _supernovae, "supernovae", _TABLE, grid_exact, adapt_delta=0.99
@@ -104,6 +122,11 @@ DEFAULT_PROBLEMS = [name for name in REGISTRY if name not in ("jla-lightcurve-bo
 
 def load_problem(name: str, **options: Any) -> Problem:
     """A built-in problem. `options` are `data`, `cov`, `cosmology` and `free_h0`, where the problem has them."""
+    if not isinstance(name, str):
+        raise InputError(
+            f"a problem is a built-in's name, or comes from load_problem or stan_problem, not a {type(name).__name__}. "
+            "To judge a Target against Stan, give it its twin: stan_problem(program, data, density=target)"
+        )
     name = name.strip().lower()
     if name not in REGISTRY:
         raise InputError(f"unknown problem {name!r}; choose from {', '.join(REGISTRY)}")
@@ -120,4 +143,6 @@ def load_problem(name: str, **options: Any) -> Problem:
     if entry.has_ode and not is_rotated:
         programs["ode"] = Program(programs["plain"].code, data | {"use_ode": 1})
     settings = entry.find_exact, entry.adapt_delta, entry.judged_against
-    return Problem(name, entry.title, model.target, programs, model.source, model, *settings)
+    return Problem(
+        name, entry.title, model.target, programs, model.source, model, *settings, stan_metrics=entry.stan_metrics
+    )

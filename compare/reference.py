@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from compare.judge.exact import Exact
 from compare.judge.settle import REFERENCE_SHARE, NoReference, affordable_draws, draws_to_settle
 from compare.problems import Problem
-from compare.rows.registry import STAN_ROWS
+from compare.rows.registry import STAN_ROWS, default_stan_rows
 from compare.seeds import derive_seed
 from pyinfer.diagnostics import check_health
 from pyinfer.run import Run
@@ -49,7 +49,9 @@ class Reference:
 
     def _sound_run(self, level: int) -> Run | NoReference:
         if self.pilot is None:
-            self.pilot = STAN_ROWS["stan-diag"].longer(self.problem, 1000, derive_seed(self.seed, "pilot"))
+            self.pilot = STAN_ROWS[default_stan_rows(self.problem, False)[0]].longer(
+                self.problem, 1000, derive_seed(self.seed, "pilot")
+            )
         if faults := check_health(self.pilot).faults:
             return NoReference(f"in Stan's run, {faults[0]}")
         # A later level is asked for when a row differs. Stan itself can miss a curved tail without diverging, and

@@ -9,16 +9,16 @@ from threadpoolctl import threadpool_limits
 from compare.judge.density import DensityCheck, check_density, probe_points
 from compare.judge.efficiency import is_opponent, speed_ratios, time_run
 from compare.judge.settle import Candidate, NoReference, References, settle
-from compare.judge.verdict import DISAGREE, INCONCLUSIVE, Verdict
+from compare.judge.verdict import DISAGREE, INCONCLUSIVE, Verdict, out_of_time
 from compare.problems import Problem, load_problem
 from compare.records import describe_problem, exact_record, row_record
 from compare.reference import ExactOnly, Reference
 from compare.rows.plugin import PluginRow
-from compare.rows.registry import STAN_ROWS, Row, StanRow, cmdstan_for, default_stan_rows, find_row
+from compare.rows.registry import STAN_ROWS, Row, StanRow, cmdstan_for, default_stan_rows, find_rows
 from compare.seeds import DEFAULT_SEED, derive_seed
 from compare.stan_side.in_process import StanTarget
 from compare.stan_side.toolchain import build_all
-from compare.workers import WorkFailed
+from compare.workers import OutOfTime, WorkFailed
 from pyinfer.diagnostics import find_faults
 from pyinfer.errors import InputError
 from pyinfer.run import Run
@@ -74,7 +74,8 @@ def against_stan(
     announce: Callable[[str], None] = lambda stage: None,
 ) -> Study:
     """Run `samplers` and Stan on one problem. Stan's usual rows are added unless `samplers` names a plain one."""
-    problem = load_problem(problem) if isinstance(problem, str) else problem
+    problem = problem if isinstance(problem, Problem) else load_problem(problem)
+    samplers = [samplers] if isinstance(samplers, str) or callable(samplers) else samplers
     rows = _rows(problem, samplers or default_samplers(problem), time_limit)
     forms = list(dict.fromkeys(row.form for row in rows if isinstance(row, StanRow) and row.form in problem.programs))
     build_all([problem.programs[form].code for form in forms])
@@ -101,7 +102,7 @@ def against_stan(
 
 
 def _rows(problem: Problem, samplers: Sequence[str | Callable[..., Any]], time_limit: float) -> list[Row]:
-    rows = [find_row(sampler, time_limit) for sampler in samplers]
+    rows = find_rows(samplers, time_limit)
     if not any(isinstance(row, StanRow) and row.form == "plain" for row in rows):
         with_ode = problem.target.dim <= 2 or problem.name.endswith("-book")
         rows += [STAN_ROWS[name] for name in default_stan_rows(problem, with_ode)]
@@ -143,7 +144,7 @@ def _time_rows(
             try:
                 run = row.timed(study.problem, derive_seed(seed, "timed", repeat), count_gradients=repeat == 0)
             except WorkFailed as failure:
-                earlier.append({"error": str(failure)})
+                earlier.append({"error": str(failure), "timed_out": isinstance(failure, OutOfTime)})
             else:
                 earlier.append(time_run(run))
                 if row.name not in study.pilots or find_faults(run):
@@ -166,8 +167,8 @@ def _judge_row(
 ) -> dict[str, Any]:
     reference, problem = study.reference, study.problem
     assert reference is not None
-    if errors := [timing["error"] for timing in timings if "error" in timing]:
-        return row_record([], None, None) | {"error": errors[0], "reason": errors[0]}
+    if failed := next((timing for timing in timings if "error" in timing), None):
+        return _failure_record(failed["error"], failed["timed_out"])
     pilot = study.pilots[row.name]
     try:
         if pilot is reference.pilot:
@@ -175,7 +176,7 @@ def _judge_row(
         else:
             verdict, run = judge(problem, row, pilot, reference, seed, seconds, offset)
     except WorkFailed as failure:
-        return row_record([], None, None) | {"error": str(failure), "reason": str(failure)}
+        return _failure_record(str(failure), isinstance(failure, OutOfTime))
     study.runs[row.name] = run
     record = row_record(timings, verdict, run)
     if pilot is reference.pilot:
@@ -183,6 +184,12 @@ def _judge_row(
     elif is_opponent(row.name) and record["verdict"] == INCONCLUSIVE and reference.problem is problem:
         record["verdict"] = None  # no verdict run was made
     return record
+
+
+def _failure_record(cause: str, timed_out: bool) -> dict[str, Any]:
+    if timed_out:
+        return row_record([], out_of_time(cause), None)
+    return row_record([], None, None) | {"error": cause, "reason": cause}
 
 
 def seconds_to_settle(row: Row, time_limit: float) -> float:

@@ -5,7 +5,9 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from collections.abc import Container
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -86,3 +88,8 @@ def describe(error: BaseException) -> str:
     ]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{where}"
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """Two things that a user gave under one name must not hide each other."""
+    return next(option for n in count(1) if (option := name if n == 1 else f"{name} ({n})") not in taken)

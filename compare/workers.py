@@ -3,8 +3,6 @@
 import multiprocessing
 import os
 import signal
-import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -14,8 +12,8 @@ from typing import Any, Self, TypeVar
 
 import loky
 
-from compare.processes import exit_with_children
 from pyinfer.errors import PyinferError
+from pyinfer.processes import end_with
 
 T = TypeVar("T")
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
@@ -112,10 +110,4 @@ def _settle_in(parent: int, core: int | None) -> None:
     if core is not None and hasattr(os, "sched_setaffinity"):
         allowed = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, {allowed[core % len(allowed)]})
-
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.25)
-        exit_with_children(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    end_with(parent)

@@ -31,6 +31,7 @@ from pyinfer.tuning.auto import warm_up_auto
 from pyinfer.tuning.chains import Chains
 from pyinfer.tuning.laplace import survey
 from pyinfer.tuning.plain import warm_up_hmc, warm_up_mh, warm_up_nuts
+from pyinfer.tuning.stragglers import climb_to
 
 SAMPLERS: dict[str, Callable[..., Tuned]] = {
     "auto": warm_up_auto,
@@ -87,6 +88,9 @@ def sample(
     with ThreadPoolExecutor(cores) if target.is_thread_safe and cores > 1 else nullcontext() as threads:
         pool = Chains(target, rngs, threads, cores)
         starts = _starts(target, initial, rngs)
+        pool.fresh_start = target.initial_point if initial is None and target.initial is None else None
+        if sampler != "mh":
+            target.check_gradient(starts)
         _load_kernels(pool, starts[0], sampler, quietly=progress is False)
         compiling = time.perf_counter() - wall
         bar = _Progress(pool, sampler, chains * draws, progress)
@@ -113,7 +117,8 @@ def sample(
                 seconds,
                 pool.count(EVALUATIONS),
                 pool.count(NANS),
-                _describe(Tuned(frame, kernel), warmup_transitions // chains) | {"restarts": pool.restarts},
+                _describe(Tuned(frame, kernel), warmup_transitions // chains)
+                | {"restarts": len(pool.abandoned), "abandoned": pool.abandoned},
                 target.identity,
             )
 
@@ -135,7 +140,7 @@ def chain_generators(seed: int | np.random.Generator | None, chains: int) -> lis
 
 
 def _find_sampler(name: str, options: dict[str, Any]) -> Callable[..., Tuned]:
-    if name not in SAMPLERS:
+    if not isinstance(name, str) or name not in SAMPLERS:
         raise InputError(f"unknown sampler {name!r}; choose from {', '.join(SAMPLERS)}")
     known = list(inspect.signature(SAMPLERS[name]).parameters)[2:]
     if unknown := set(options) - set(known):
@@ -163,6 +168,7 @@ def _load_kernels(pool: Chains, start: Array, sampler: str, quietly: bool) -> No
     frame, idle, nothing = (diagonal_frame(start.copy(), np.ones(pool.dim)), Move(WALK, 1.0), np.empty((0, pool.dim)))
     pool.members[0].advance(frame, Kernel(idle, idle), nothing, nothing, nothing)
     whitened(frame, nothing, nothing)
+    climb_to(pool.members[0], -np.inf)
     if sampler == "auto":
         survey(pool.members[0], np.empty((0, 1)))
     pool.target.constrain(start)
@@ -213,7 +219,7 @@ class _Progress:
 
 def _statistics(table: Array, kernel: Kernel) -> dict[str, Array]:
     kept = {"lp", "acceptance_rate", "step_size"}
-    if kernel.main.kind != WALK:
+    if WALK not in (kernel.main.kind, kernel.backup.kind):
         kept |= {"energy", "energy_error", "n_steps", "diverging"}
     if kernel.main.kind == NUTS:
         kept.add("tree_depth")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product, zip_longest
 from typing import Any
 
 import numpy as np
@@ -19,27 +20,31 @@ Bound = tuple[float | None, float | None]
 class Parameter:
     """One named block of a flat vector, stored in C order.
 
-    `labels` name the entries of a vector. A `derived` block is computed from the others and not sampled.
+    `labels` name the entries along each axis, and `axes` the axes themselves; either may be empty. A `derived` block
+    is computed from the others and not sampled.
     """
 
     name: str
     shape: tuple[int, ...] = ()
     lower: float = -math.inf
     upper: float = math.inf
-    labels: tuple[str, ...] = ()
+    labels: tuple[tuple[str, ...], ...] = ()
     unit: str = ""
     derived: bool = False
+    axes: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def entries(self) -> list[tuple[str, ...]]:
+        """Each scalar's labels. An axis without any counts from 1, as in Stan."""
+        along = zip_longest(self.shape, self.labels)
+        return list(product(*(labels or map(str, range(1, size + 1)) for size, labels in along)))
+
     def scalar_names(self) -> list[str]:
-        """`sigma`, `a[Wilkin]` or `Sigma[1,2]`; indices count from 1, as in Stan."""
-        if not self.shape:
-            return [self.name]
-        indices = self.labels or [",".join(str(i + 1) for i in index) for index in np.ndindex(self.shape)]
-        return [f"{self.name}[{index}]" for index in indices]
+        """`sigma`, `a[Wilkin]` or `Sigma[1,2]`."""
+        return [f"{self.name}[{','.join(entry)}]" for entry in self.entries()] if self.shape else [self.name]
 
 
 def scalar_names(parameters: Sequence[Parameter]) -> list[str]:

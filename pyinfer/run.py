@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Run:
     tuning: dict[str, Any] = field(default_factory=dict)
     identity: str = ""  # see Target.identity
     walkers: bool = False  # the chains are one ensemble's walkers, and so not independent
+    weights: Array | None = None  # (1, draw), summing to 1; set only for draws that are no Markov chain
 
     @cached_property
     def names(self) -> list[str]:
@@ -71,12 +73,13 @@ class Run:
             # netCDF allows no slash in a name, and ArviZ keeps two names for its axes.
             key = parameter.name.replace("/", "\N{DIVISION SLASH}") + "_" * (parameter.name in index)
             axes = [f"{key}_dim_{i}" for i in range(len(parameter.shape))]
-            for axis, size in zip(axes, parameter.shape, strict=True):
-                coordinates[axis] = np.array(parameter.labels or range(1, size + 1))
+            for axis, size, labels in zip_longest(axes, parameter.shape, parameter.labels):
+                coordinates[axis] = np.array(labels or range(1, size + 1))
             attributes = {"pyinfer_name": parameter.name, "units": parameter.unit, "derived": int(parameter.derived)}
             variables[key] = ((*index, *axes), block, attributes)
         about = {"sampler": self.sampler, "pyinfer_identity": self.identity, "walkers": int(self.walkers)}
         stats: dict[str, Any] = {name: (tuple(index), values, {}) for name, values in self.stats.items()}
+        stats |= {} if self.weights is None else {"weights": (tuple(index), self.weights, {})}
         return {"posterior": (variables, coordinates, about)} | ({"sample_stats": (stats, index, {})} if stats else {})
 
     def to_arviz(self) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from pyinfer.checks import describe_derivative, worst_derivative
 from pyinfer.engine.density import constrain_rows
 from pyinfer.engine.pointers import CompiledDensity, Handle, open_python
 from pyinfer.errors import DensityError, InputError
@@ -18,6 +19,7 @@ from pyinfer.limits import MAX_DIMENSIONS, check_count, check_limit
 from pyinfer.parameters import Array, Bound, Parameter, blocks, declare_parameters, per_scalar, scalar_names
 
 START_ATTEMPTS, START_CANDIDATES = 100, 6
+WRONG_GRADIENT = 0.02  # a relative error; a smaller one, as from a solver, costs HMC little and biases nothing
 
 
 class Target:
@@ -65,6 +67,8 @@ class Target:
         self.identity = uuid.uuid4().hex  # runs that share it have comparable log densities
         self._log_prob, self._grad, self._derive = log_prob, grad, derive
         self._data = np.ravel(data)
+        self._has_sound_indices = False
+        self.trusts_gradient = not self.has_gradient or (isinstance(log_prob, CompiledDensity) and log_prob.is_ours)
         self.initial = None if initial is None else self.unconstrain(self.pack(initial).ravel())
 
     @cached_property
@@ -80,12 +84,40 @@ class Target:
         """A fresh handle on the density, for one chain."""
         function, grad = self._log_prob, self._grad
         if isinstance(function, CompiledDensity):
+            if not (function.is_ours or self._has_sound_indices):
+                self._check_indices(function)
             return function.open(self._data)
         if grad is True:
             return open_python(lambda theta: function(theta)[0], function, self.dim, on_error)
         if callable(grad):
             return open_python(function, lambda theta: _both(function, grad, theta), self.dim, on_error)
         return open_python(function, None, self.dim, on_error)
+
+    def _check_indices(self, density: CompiledDensity) -> None:
+        """Call a build with bounds checks, at a few points where the density does its whole work."""
+        self._has_sound_indices, rng, finite = True, np.random.default_rng(0), 0
+        for attempt in range(START_ATTEMPTS):
+            theta = self.constrain(rng.uniform(-2, 2, self.dim) if attempt or self.initial is None else self.initial)
+            for size in (self.dim if self.has_gradient else 0), 0:
+                try:
+                    value = density.checked(theta[: self.dim].copy(), np.zeros(size), self._data.astype(float))
+                except Exception as error:
+                    self._has_sound_indices = False
+                    vars(self).pop("_evaluator", None)
+                    sizes = f"theta has {self.dim} entries, gradient {size} and data {self._data.size}"
+                    advice = "" if size else "; gradient is empty when only the value is wanted"
+                    raise DensityError(f"the compiled density raised {error!r} where {sizes}{advice}", theta) from error
+            finite += math.isfinite(value)
+            if finite == START_CANDIDATES:
+                return
+
+    def check_gradient(self, points: Sequence[Array]) -> None:
+        """Refuse a gradient that is plainly not the density's: with it, a sampler would crawl, and not say why."""
+        for x in () if self.trusts_gradient else points[:2]:
+            coordinate, slope = worst_derivative(self, x)
+            if slope.error > WRONG_GRADIENT:
+                raise InputError(f"the gradient is wrong: {describe_derivative(self, x, coordinate, slope)}")
+        self.trusts_gradient = True
 
     def python_functions(self) -> tuple[Callable[[Array], Any], Callable[[Array], float]]:
         """`log_prob_and_grad` and `log_prob` for another library, with nothing of ours in the way if none is needed."""

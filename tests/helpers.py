@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from pyinfer.diagnostics import summarise
 
 ROOT = Path(__file__).parents[1]
-EXAMPLES = ROOT / "examples"
+EXAMPLES, CASES = ROOT / "examples", ROOT / "tests" / "cases"
 COMMAND = [sys.executable, "-c", "from compare.cli import main; main()"]
 # One false alarm in about 150,000 comparisons.
 Z = 4.5

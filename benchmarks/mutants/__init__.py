@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from benchmarks.mutants import hamiltonian, metropolis, trees
+from benchmarks.mutants import hamiltonian, invented, metropolis, populations, trees
 
 
 class Mutant(NamedTuple):
@@ -55,4 +55,20 @@ MUTANTS = {
     "All chains share a seed": Mutant("H", metropolis.sampler, "own seed"),
     "Every stored draw aliases the last": Mutant("H", metropolis.sampler, "aliases"),
     "Log-Jacobian left out": Mutant("B", metropolis.transformed, "no jacobian", True),
+    "Starting points returned as draws": Mutant("B", populations.starts_only, ""),
+    "Particles moved but never weighted": Mutant("B", populations.particles, "no weights"),
+    "Densities compared, not their logarithms": Mutant("B", metropolis.walk, "densities", True),
+    "Jumps between modes ignore their heights": Mutant("B", populations.jumper, "ignores heights"),
+}
+INVENTED = {
+    "Adaptation never stops": Mutant("B", invented.adaptive, "adapts for ever"),
+    "A move is forced after twelve rejections": Mutant("B", invented.adaptive, "escapes"),
+    "The chain restarts every 2,000 steps": Mutant("B", invented.adaptive, "restarts"),
+    "Delayed rejection without its correction": Mutant("B", invented.second_try, "no correction", True),
+    "Multiple tries with reference points about the old state": Mutant(
+        "B", invented.several_tries, "same centre", True
+    ),
+    "Slice interval centred on the point": Mutant("B", invented.slices, "centred", True),
+    "Stale log density within a Gibbs sweep": Mutant("B", invented.by_coordinate, "stale", True),
+    "Log ratio floored at -10": Mutant("B", invented.capped, "floor", True),
 }

@@ -20,6 +20,8 @@ def walk(target: Evaluator, x: Array, rng: Generator, bug: str = "", step: float
         if bug != "redraws" or value != -math.inf:
             break
     log_ratio = value - target.log_prob(x)
+    if bug == "densities":
+        return proposal if np.isfinite(value) and rng.random() * np.exp(target.log_prob(x)) <= np.exp(value) else x
     if bug == "sign":
         return proposal if rng.exponential() < log_ratio else x
     if bug == "accepts nan":

@@ -13,12 +13,13 @@ from tqdm.auto import tqdm
 from compare.bench.cells import prepare, timed_cell, verdict_cell
 from compare.bench.pool import Cell, Group, run_groups
 from compare.bundle import write_json
+from compare.interruption import note_saved
 from compare.judge.efficiency import combine, is_opponent, speed_ratios
-from compare.judge.verdict import INCONCLUSIVE
+from compare.judge.verdict import out_of_time
 from compare.problems import Problem
 from compare.records import describe_problem
 from compare.rows import peers
-from compare.rows.registry import Row, StanRow, default_stan_rows, find_row, own_code
+from compare.rows.registry import Row, StanRow, default_stan_rows, find_rows, own_code
 from pyinfer.limits import check_count
 
 # A verdict cell may hold a reference run, a sized run and a confirming run.
@@ -63,7 +64,9 @@ def run_grid(
     records = {}
     for problem in problems:
         record = records[problem.name] = describe_problem(problem)
-        record["reference"] = {"sampler": "stored draws" if problem.stored_reference else "stan-diag"}
+        record["reference"] = {
+            "sampler": "stored draws" if problem.stored_reference else default_stan_rows(problem, False)[0]
+        }
         for row in rows[problem.name]:
             *timings, judged = (dict(saved.results.get(key(problem, row, r), {})) for r in (*range(repeats), None))
             record["density_checks"] = judged.pop("density_checks", record.get("density_checks", {}))
@@ -93,6 +96,7 @@ class _SavedCells:
 
             def save(key: str, result: dict[str, Any]) -> None:
                 write_json(self._folder / f"{key}.json", result)
+                note_saved(self._folder)
                 bar.update(key not in self.results)
                 self.results[key] = result
 
@@ -108,14 +112,14 @@ class _SavedCells:
 
 def _rows(problem: Problem, samplers: Sequence[str] | None) -> list[Row]:
     names = samplers or ["auto", "nuts", *default_stan_rows(problem, with_ode=False), *peers.installed()]
-    rows = [find_row(name) for name in dict.fromkeys(names)]
+    rows = find_rows(names)
     return [row for row in rows if not isinstance(row, StanRow) or row.form in problem.programs]
 
 
 def _row_record(timings: list[dict[str, Any]], judged: dict[str, Any]) -> dict[str, Any]:
-    if judged.get("timed_out"):
-        judged = {"verdict": INCONCLUSIVE, "reason": "the verdict's runs did not end in time; raise --time-limit"}
-    errors = [result["error"] for result in (*timings, judged) if "error" in result]
+    errors = [result["error"] for result in (*timings, judged) if "error" in result and not result.get("timed_out")]
+    if not errors and (late := next((result for result in (timings[0], judged) if result.get("timed_out")), None)):
+        judged = out_of_time(late["error"]).record()
     record: dict[str, Any] = {"verdict": None, "summary": {}, "reason": "".join(errors[:1])}
     record |= judged | combine(timings)
     return record | ({"error": errors[0]} if errors else {})

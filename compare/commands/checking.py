@@ -4,11 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import compare
+from compare.commands import Destination
 from compare.commands.output import Output
 from compare.judge.verdict import Verdict, exit_status
 from compare.user_code import UserCode
-from pyinfer.readers.cells import fingerprint
+from pyinfer.errors import InputError
+from pyinfer.readers.cells import fingerprint, to_numbers
 
 
 def _run(
@@ -16,7 +20,7 @@ def _run(
     title: str,
     arguments: list[str],
     seed: int | None,
-    out: Path | None,
+    out: Destination | None,
     inputs: list[str],
 ) -> int:
     output = Output(out, arguments[0], title, arguments, seed) if out else None
@@ -29,19 +33,24 @@ def _run(
     return exit_status([verdict.verdict])
 
 
-def validate(arguments: list[str], sampler: str, out: Path | None, **options: Any) -> int:
+def validate(arguments: list[str], sampler: str, out: Destination | None, **options: Any) -> int:
     title = f"Validation of {sampler}"
     return _run(lambda: compare.validate(sampler, **options), title, arguments, options["seed"], out, [sampler])
 
 
-def agree(arguments: list[str], a: str, b: str, names: list[str], discard: float | None, out: Path | None) -> int:
+def agree(arguments: list[str], a: str, b: str, names: list[str], discard: list[str], out: Destination | None) -> int:
+    if np.isnan(shares := to_numbers(discard)).any():
+        raise InputError(
+            f"--discard takes a share such as 0.3, or one for each side such as 0.3,0; not {','.join(discard)}"
+        )
+    share = shares.tolist() if shares.size > 1 else shares.item() if shares.size else None
     title = f"{a} against {b}" if Path(a).name == Path(b).name else f"{Path(a).name} against {Path(b).name}"
     return _run(
-        lambda: compare.agreement(a, b, names=names or None, discard=discard), title, arguments, None, out, [a, b]
+        lambda: compare.agreement(a, b, names=names or None, discard=share), title, arguments, None, out, [a, b]
     )
 
 
-def calibrate(arguments: list[str], problem: str, sampler: str, out: Path | None, **options: Any) -> int:
+def calibrate(arguments: list[str], problem: str, sampler: str, out: Destination | None, **options: Any) -> int:
     title = f"Calibration of {sampler} on {problem}"
     return _run(
         lambda: compare.calibrate(problem, sampler, **options), title, arguments, options["seed"], out, [sampler]

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from compare.bench.grid import run_grid
 from compare.bench.posteriordb import load_posterior
+from compare.commands import Destination
 from compare.commands.fitting import find_problem, fit_exhibits
 from compare.commands.output import Output, status_of
 from compare.exhibits import gates, radon, supernovae
@@ -24,6 +25,8 @@ from pyinfer.errors import InputError
 
 # A demonstration is not there to be ranked, so it is timed once, and Stan's slowest row is left out.
 DEMONSTRATION = {"samplers": ["auto", "nuts", "stan-diag", "stan-fast-diag", "stan-fast-dense"], "repeats": 1}
+AS_IN_THE_PAPER = {"cosmology": "flat-lcdm"}
+BENCH_PROBLEMS = [name.replace("lightcurve", "lightcurve-book") for name in DEFAULT_PROBLEMS if "centered" not in name]
 
 
 @contextmanager
@@ -48,15 +51,17 @@ def _counted_runs(output: Output) -> list[dict[str, Any]]:
     return [run for problem in problems if not problem["demonstration"] for run in problem["runs"].values()]
 
 
-def report(arguments: list[str], problems: list[str], seed: int, out: Path) -> int:
-    loaded = {problem.name: problem for problem in map(load_problem, problems or DEFAULT_PROBLEMS)}
-    output = Output(out, "report", "Hand-built samplers against Stan", arguments, seed)
+def report(arguments: list[str], problems: list[str], seed: int, out: Destination) -> int:
+    names = [name.lower() for name in problems or DEFAULT_PROBLEMS]
+    loaded = {name: load_problem(name, **(AS_IN_THE_PAPER if name == "jla-lightcurve" else {})) for name in names}
+    output = Output(out, "report", "Hand-built samplers against Stan", arguments, seed, loaded.values())
     build_all([program.code for problem in loaded.values() for program in problem.programs.values()])
     output.results["gates"] = [gates.forward_model(), gates.known_gaussian(seed)]
     references: dict[str, Reference | None] = {}
     for name, problem in sorted(loaded.items(), key=lambda item: item[1].judged_against is not None):
         reference = _borrowed_reference(problem, references, seed)
-        study = _study(problem, seed, reference=reference, **({} if reference is None else DEMONSTRATION))
+        settings = DEMONSTRATION if reference is not None else {"repeats": 1} if name == "jla-lightcurve" else {}
+        study = _study(problem, seed, reference=reference, **settings)
         references[name] = study.reference
         if study.runs:
             _add_report_exhibits(study, output, seed)
@@ -101,20 +106,18 @@ def compare(
     seed: int,
     repeats: int,
     time_limit: float,
-    out: Path,
+    out: Destination,
     **options: Any,
 ) -> int:
     found = find_problem(problem, **options)
     if not found.programs:
         raise InputError("compare needs a Stan program: give model.stan, and your Python version as --density")
-    output = Output(out, "compare", f"{found.name} against Stan", arguments, seed)
+    output = Output(out, "compare", f"{found.name} against Stan", arguments, seed, [found])
     reference = _borrowed_reference(found, {}, seed, data=options["data"])
     study = _study(found, seed, samplers=samplers, repeats=repeats, time_limit=time_limit, reference=reference)
     study.record["demonstration"] = False  # asked for by name, its verdicts are the answer
     output.add_problem(found.name, study.record, study.runs)
     record = output.results["problems"][found.name]
-    for check in record["density_checks"].values():
-        print(f"Density check {'passed' if check['passed'] else 'FAILED'}: {check['message']}")
     terminal.show_estimates(record)
     terminal.show_problem(found.name, record)
     output.save()
@@ -132,18 +135,18 @@ def bench(
     posteriordb: Path | None,
     posteriors: list[str],
     samplers: list[str],
-    out: Path,
+    out: Destination,
     **options: Any,
 ) -> int:
     if bool(posteriordb) != bool(posteriors):
         raise InputError("--posteriordb DIR and --posteriors A,B go together")
-    names = problems or ([] if posteriors else [name for name in DEFAULT_PROBLEMS if "centered" not in name])
+    names = problems or ([] if posteriors else BENCH_PROBLEMS)
     loaded = [_grid_problem(name) for name in dict.fromkeys(names)]
     loaded += [load_posterior(posteriordb, name) for name in dict.fromkeys(posteriors) if posteriordb]
     if len({problem.name for problem in loaded}) < len(loaded):
         raise InputError("two problems have the same name; rename one of the Stan files")
-    output = Output(out, "bench", "Benchmark grid", arguments, options["seed"])
-    output.results |= run_grid(loaded, samplers, out / "cells", **options) | {"complete": True}
+    output = Output(out, "bench", "Benchmark grid", arguments, options["seed"], loaded)
+    output.results |= run_grid(loaded, samplers, out.folder / "cells", **options) | {"complete": True}
     for name, record in output.results["problems"].items():
         terminal.show_problem(name, record)
     terminal.show_ending(output.results)

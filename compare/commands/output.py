@@ -1,19 +1,35 @@
 """A command's results on their way to the output folder."""
 
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 from compare.bundle import FORMAT, PAGE, Bundle, plain
+from compare.commands import Destination
 from compare.environment import describe_environment
+from compare.interruption import note_saved
 from compare.judge.verdict import DISAGREE, exit_status
+from compare.problems import Problem
 from pyinfer.run import Run
 
 
 class Output:
     """Claims the folder at once, so that a bad --out fails before the work and not after it."""
 
-    def __init__(self, folder: Path, kind: str, title: str, arguments: list[str], seed: int | None) -> None:
-        self.bundle, self._arguments, self._seed = Bundle(folder), arguments, seed
+    def __init__(
+        self,
+        out: Destination,
+        kind: str,
+        title: str,
+        arguments: list[str],
+        seed: int | None,
+        problems: Iterable[Problem] = (),
+    ) -> None:
+        self.bundle, self._arguments, self._seed = Bundle(out.folder), arguments, seed
+        if out.keeps_other_problems:
+            for place in self.bundle.set_aside(
+                unless_among={problem.name: plain(problem.source) for problem in problems}
+            ):
+                print(f"Earlier results, of another problem, are kept in {place}", flush=True)
         self.results: dict[str, Any] = {"format": FORMAT, "kind": kind, "title": title, "problems": {}}
         self._renderer: Any = None
 
@@ -30,6 +46,7 @@ class Output:
         self.results = plain(self.results | {"complete": complete, "environment": environment})
         self.bundle.commit(self.results, self._renderer.pages(self.results, self.bundle.working))
         folder = self.bundle.folder if complete else self.bundle.working
+        note_saved(folder)
         print(f"{'Report' if complete else 'Report so far'}: {folder / PAGE}\n", flush=True)
 
 

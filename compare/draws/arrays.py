@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from compare.draws import weights
 from compare.stan_side.program import bracketed
 from pyinfer.diagnostics import autocorrelation
 from pyinfer.errors import InputError
 from pyinfer.limits import MAX_CHAINS, MAX_DIMENSIONS, MAX_STORED_VALUES, check_limit
-from pyinfer.parameters import Array, Parameter
+from pyinfer.parameters import Array, Parameter, scalar_names
+from pyinfer.readers.table import column_key
 from pyinfer.run import Run
 
 # Not parameters: two right samplers' log densities may differ by any constant.
 LOG_DENSITY = {"lp", "logp", "logprob", "lnprob", "logpost", "logposterior", "logdensity"}
+LOG_LIKELIHOOD = {"logl", "loglike", "loglikelihood", "lnlike"}
+NESTED_RECORDS = LOG_LIKELIHOOD | {"logvol", "logz", "logzerr", "loglbirth", "nlive"}
+BARE_NAMES = {"arr_0", "draws", "samples", "chain", "chains", "points", "particles"}  # of an array with all columns
 _INDEXED = re.compile(r"(.+)\[(\d+(?:,\d+)*)\]")
 
 
@@ -60,7 +65,9 @@ def _counted_from_one(names: list[str]) -> list[str]:
 def unflattened(run: Run) -> Run:
     """Undo emcee's `flat=True`. Its rows take the walkers in turn, which as one chain would look independent."""
     values = run.draws[0, :, : min(8, run.draws.shape[2])]
-    if len(run.draws) > 1 or len(values) < 200 or not np.isfinite(values).all() or not np.ptp(values, axis=0).any():
+    if len(run.draws) > 1 or run.weights is not None or len(values) < 200:
+        return run
+    if not np.isfinite(values).all() or not np.ptp(values, axis=0).any():
         return run
     with np.errstate(all="ignore"):
         standard = (values - values.mean(axis=0)) / np.ptp(values, axis=0)
@@ -71,7 +78,12 @@ def unflattened(run: Run) -> Run:
     steps = len(values) // lag
     draws = run.draws[0, -steps * lag :].reshape(steps, lag, -1).swapaxes(0, 1)
     note = f"the rows repeat with a period of {lag}, so they were read as {lag} interleaved walkers"
-    return replace(run, draws=draws, stats={}, walkers=True, tuning={"note": note})
+    return replace(run, draws=draws, stats={}, walkers=True, tuning=noted(run.tuning, note))
+
+
+def noted(tuning: dict[str, Any], note: str) -> dict[str, Any]:
+    """With one more remark on how the draws were read."""
+    return tuning | {"note": "; ".join(filter(None, [tuning.get("note"), note]))}
 
 
 def column_names(names: Sequence[str] | None, count: int, where: object) -> list[str]:
@@ -104,26 +116,73 @@ def from_walkers(chain: Any, names: Sequence[str] | None, where: object) -> Run:
     return make_run(names, draws, where, walkers=True, tuning={"has_burn_in": True})
 
 
-def from_variables(variables: Mapping[str, Any], where: object) -> Run:
-    """Each value is (chain, draw, ...), or (draw,) for one chain."""
-    arrays = {str(name): np.atleast_2d(numeric(values, f"{where}, {name}")) for name, values in variables.items()}
+def from_variables(variables: Mapping[str, Any], names: Sequence[str] | None, where: object) -> Run:
+    """Each value is (chain, draw, ...), or (draw,) for one chain; or one of BARE_NAMES has them all."""
+    given = {str(name): numeric(values, f"{where}, {name}") for name, values in variables.items()}
+    keys = {name: column_key(name) for name in given}
+    weight = next((name for name in given if _weighs(keys[name], given[name], given)), None)
+    fit = next((given[name] for name in given if keys[name] in LOG_DENSITY | LOG_LIKELIHOOD), None)
+    dropped = LOG_DENSITY if weight is None else LOG_DENSITY | NESTED_RECORDS
+    arrays = {name: values for name, values in given.items() if keys[name] not in dropped and name != weight}
+    if len(arrays) == 1 and set(arrays) <= BARE_NAMES:
+        run = from_array(arrays.popitem()[1], names, where)
+    elif weight is not None and given[weight].ndim == 1:
+        run = _from_blocks(
+            {name: v[None] if v.shape[:1] == given[weight].shape else v for name, v in arrays.items()}, where
+        )
+    else:
+        run = _from_blocks({name: np.atleast_2d(values) for name, values in arrays.items()}, where)
+    return run if weight is None else with_weights(run, weight, given[weight], fit, where)
+
+
+def _weighs(key: str, values: Array, variables: Mapping[str, Array]) -> bool:
+    """A mixture's `weights`, one for each component, are a parameter."""
+    return len(variables) > 1 and values.ndim in (1, 2) and weights.is_weight(key, values)
+
+
+def _from_blocks(arrays: Mapping[str, Array], where: object) -> Run:
     shapes = {array.shape[:2] for array in arrays.values()}
     if len(shapes) != 1:
         found = ", ".join(f"{name} {array.shape}" for name, array in arrays.items()) or "nothing"
         raise InputError(f"{where}: every array must begin with the same (chain, draw), but it holds {found}")
     shape = shapes.pop()
-    if shape[0] > shape[1]:
-        raise InputError(f"{where}: the arrays look transposed: {shape[0]} chains of {shape[1]} draws")
-    names = [n for name, array in arrays.items() for n in Parameter(name, array.shape[2:]).scalar_names()]
+    if len(shape) < 2 or shape[0] > shape[1]:
+        raise InputError(f"{where}: the arrays look transposed: as (chain, draw) they have shape {shape}")
+    blocks = [Parameter(name, array.shape[2:]) for name, array in arrays.items()]
     columns = [array.reshape(*shape, array[:1, :1].size) for array in arrays.values()]
-    return make_run(names, np.concatenate(columns, axis=-1), where)
+    run = make_run(scalar_names(blocks), np.concatenate(columns, axis=-1), where)
+    # Scalars keep the names that `make_run` gave them, as theta.1 is theta[1].
+    starts = np.cumsum([0] + [block.size for block in blocks])
+    return replace(
+        run, parameters=tuple(b if b.shape else run.parameters[i] for b, i in zip(blocks, starts, strict=False))
+    )
 
 
-def join_chains(runs: list[Run]) -> Run:
+def with_weights(run: Run, name: str, values: Array, fit: Array | None, where: object) -> Run:
+    """`values` and `fit` have an entry for each draw."""
+    shape = run.draws.shape[:2]
+    if values.size != shape[0] * shape[1]:
+        raise InputError(f"{where}: {name} has {values.size:,} entries for {shape[0] * shape[1]:,} draws")
+    fits = fit.reshape(shape) if fit is not None and fit.size == values.size else [None] * shape[0]
+    chains = []
+    for i, (own, own_fit) in enumerate(zip(values.reshape(shape), fits, strict=True)):
+        chain = replace(run, draws=run.draws[i : i + 1], stats={k: v[i : i + 1] for k, v in run.stats.items()})
+        chains.append(weights.weigh(chain, weights.as_weights(column_key(name), own, where), where, fit=own_fit))
+    run = join_chains(chains, where)
+    return replace(run, tuning=noted(run.tuning, f"{name} weighed the draws"))
+
+
+def join_chains(runs: list[Run], where: object) -> Run:
     """Chains of unequal length lose their starts."""
+    if weighted := sum(run.weights is not None for run in runs):
+        if weighted < len(runs):
+            raise InputError(f"{where}: some of its parts are Markov chains and some are not; name the one to use")
+        return weights.pool(runs)
     lengths = [run.draws.shape[1] for run in runs]
     draws = np.concatenate([run.draws[:, -min(lengths) :] for run in runs])
     shared = set.intersection(*(set(run.stats) for run in runs))
     stats = {key: np.concatenate([run.stats[key][:, -min(lengths) :] for run in runs]) for key in shared}
-    cut = {"note": f"chains were cut to the shortest, {min(lengths):,} draws"} if len(set(lengths)) > 1 else {}
-    return replace(runs[0], draws=draws, stats=stats, tuning=runs[0].tuning | cut)
+    tuning = runs[0].tuning | {"has_burn_in": any(run.tuning.get("has_burn_in") for run in runs)}
+    if len(set(lengths)) > 1:
+        tuning = noted(tuning, f"chains of up to {max(lengths):,} draws were cut to the shortest, {min(lengths):,}")
+    return replace(runs[0], draws=draws, stats=stats, tuning=tuning)

@@ -3,30 +3,33 @@
 import zipfile
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
-from compare.draws import arrays
+from compare.draws import arrays, weights
 from pyinfer.errors import InputError
 from pyinfer.limits import MAX_STORED_VALUES, check_limit
-from pyinfer.parameters import Parameter
+from pyinfer.parameters import Array, Parameter
 from pyinfer.readers.table import column_key
 from pyinfer.run import Run
 
 SUFFIXES = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5", ".npy", ".npz", ".pkl", ".pickle")
+EMCEE_DEFAULT = "mcmc"
 _DAMAGE = OSError, ValueError, KeyError, EOFError, RuntimeError, TypeError, SyntaxError, TokenError
 _DAMAGE_OF_ZIP = zipfile.BadZipFile, zlib.error
 
 
-def read(path: Path, names: Sequence[str] | None) -> Run:
+def read(path: Path, names: Sequence[str] | None, group: str | None = None) -> Run:
+    """`group` chooses among the runs in one HDF5 file."""
     suffix = path.suffix.lower()
     if suffix in (".pkl", ".pickle"):
         raise InputError(f"{path}: a pickle can run code, so it is never opened; save the draws as netCDF or .npy")
     try:
-        return _numpy(path, names) if suffix in (".npy", ".npz") else _hdf5(path, names)
+        return _numpy(path, names) if suffix in (".npy", ".npz") else _hdf5(path, names, group)
     except InputError:
         raise
     except (*_DAMAGE, *_DAMAGE_OF_ZIP) as error:
@@ -38,29 +41,50 @@ def _numpy(path: Path, names: Sequence[str] | None) -> Run:
     loaded = np.load(path, mmap_mode="r", allow_pickle=False)
     if isinstance(loaded, np.ndarray):
         if loaded.dtype.names:
-            return arrays.from_variables({name: loaded[name] for name in loaded.dtype.names}, path)
+            return arrays.from_variables({name: loaded[name] for name in loaded.dtype.names}, names, path)
         return arrays.from_array(loaded, names, path)
     with loaded:
         check_limit(f"{path}: values", sum(item.file_size for item in loaded.zip.infolist()) // 8, MAX_STORED_VALUES)
-        variables = {name: loaded[name] for name in loaded.files if column_key(name) not in arrays.LOG_DENSITY}
+        variables = {name: loaded[name] for name in loaded.files}
     labels = [variables.pop(key).astype(str).tolist() for key in list(variables) if variables[key].dtype.kind in "US"]
-    if len(variables) == 1 and (labels or set(variables) <= {"arr_0", "draws", "samples", "chain", "chains"}):
-        return arrays.from_array(variables.popitem()[1], labels[0] if labels else names, path)
-    return arrays.from_variables(variables, path)
+    if labels and len(variables) == 1:
+        variables = {"draws": variables.popitem()[1]}
+    return arrays.from_variables(variables, labels[0] if labels else names, path)
 
 
-def _hdf5(path: Path, names: Sequence[str] | None) -> Run:
+def _hdf5(path: Path, names: Sequence[str] | None, group: str | None) -> Run:
     import h5py
     import xarray as xr
 
     with h5py.File(path, "r") as file:
         file.attrs.get("_nc3_strict")  # if h5netcdf is the first to fail on this, it prints a traceback on exit
-        for group in file.values():
-            if isinstance(group, h5py.Group) and "chain" in group and "iteration" in group.attrs:
-                check_limit(f"{path}: values", group["chain"].size, MAX_STORED_VALUES)
-                return arrays.from_walkers(group["chain"][: group.attrs["iteration"]], names, path)
+        places: list[str] = []
+        file.visit(places.append)
+        runs = [
+            p for p in places if isinstance(file[p], h5py.Group) and "chain" in file[p] and "iteration" in file[p].attrs
+        ]
+        if runs:
+            chosen = group or (runs[0] if len(runs) == 1 else EMCEE_DEFAULT)
+            if chosen not in runs:
+                raise InputError(f"{path} holds the runs {', '.join(runs)}; choose one, as in {path}:{runs[0]}")
+            check_limit(f"{path}: values", file[chosen]["chain"].size, MAX_STORED_VALUES)
+            run = arrays.from_walkers(file[chosen]["chain"][: file[chosen].attrs["iteration"]], names, path)
+            note = f"of the runs {', '.join(runs)}, {chosen} was read"
+            return replace(run, tuning=arrays.noted(run.tuning, note)) if len(runs) > 1 else run
     with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False, phony_dims="access") as tree:
-        return from_arviz(tree, path)
+        if group and group not in tree.children:
+            raise InputError(f"{path} has no group {group}; it has {', '.join(tree.children) or 'none'}")
+        return from_arviz(tree[group] if group else tree, path)
+
+
+def _labels(index: Array) -> tuple[str, ...]:
+    """A coordinate as text. Positions count from 1, whether or not the file's do, and in order they need no labels."""
+    if index.dtype.kind in "iuf" and np.array_equal(np.sort(index), np.arange(index.size)):
+        index = index + 1
+    if index.dtype.kind == "M":
+        index = np.datetime_as_string(index, unit="auto")
+    labels = tuple(label.decode() if isinstance(label, bytes) else str(label) for label in index)
+    return () if labels == tuple(str(i + 1) for i in range(index.size)) else labels
 
 
 def from_arviz(data: Any, where: object) -> Run:
@@ -73,8 +97,7 @@ def from_arviz(data: Any, where: object) -> Run:
     parameters, columns = [], []
     for name, variable in variables.items():
         variable = variable.transpose("chain", "draw", ...)
-        index = variable[variable.dims[2]].values if variable.ndim == 3 else np.empty(0)
-        labels = tuple(map(str, index)) if index.dtype.kind in "USOT" else ()
+        labels = tuple(_labels(variable[axis].values) for axis in variable.dims[2:])
         unit, derived = str(variable.attrs.get("units", "")), bool(variable.attrs.get("derived"))
         parameters.append(
             Parameter(
@@ -83,6 +106,7 @@ def from_arviz(data: Any, where: object) -> Run:
                 labels=labels,
                 unit=unit,
                 derived=derived,
+                axes=tuple(map(str, variable.dims[2:])),
             )
         )
         columns.append(arrays.numeric(variable.values, where).reshape(*variable.shape[:2], parameters[-1].size))
@@ -94,7 +118,7 @@ def from_arviz(data: Any, where: object) -> Run:
     stats = {str(k): v.transpose("chain", "draw").values for k, v in recorded if set(v.dims) == {"chain", "draw"}}
     about = posterior.attrs
     from_emcee = about.get("inference_library") == "emcee"
-    return Run(
+    run = Run(
         str(about.get("sampler", "saved")),
         tuple(parameters),
         draws,
@@ -103,3 +127,5 @@ def from_arviz(data: Any, where: object) -> Run:
         identity=str(about.get("pyinfer_identity", "")),
         walkers=from_emcee or bool(about.get("walkers")),
     )
+    weight = next((name for name, values in stats.items() if weights.is_weight(column_key(name), values)), None)
+    return run if weight is None else arrays.with_weights(run, weight, stats.pop(weight), stats.get("lp"), where)

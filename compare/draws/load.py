@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +15,37 @@ from pyinfer.run import Run
 
 # emcee, Cobaya and GetDist files keep their burn-in; this is the share that those communities usually drop.
 USUAL_BURN_IN = 0.3
+NO_CHAIN = "the weighted rows are no Markov chain, so all were kept, and their errors come from the weights"
 _SUFFIXES = (".nc", ".csv", ".txt", ".tsv", ".npy", ".npz", ".h5", ".hdf5")
 
 
 def load_draws(source: Any, *, names: Sequence[str] | None = None, discard: float | None = None) -> Run:
     """`names` label the columns of a bare array. `discard` is the share of each chain to drop from its start."""
-    if discard is not None and not 0 <= discard < 1:
+    if discard is not None and not (isinstance(discard, Real) and 0 <= discard < 1):
         raise InputError(f"discard is a share of each chain, from 0 up to 1, not {discard}")
     names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
     run = source if isinstance(source, Run) else arrays.unflattened(_load(source, names))
     share = USUAL_BURN_IN * run.tuning.get("has_burn_in", False) if discard is None else discard
+    if run.weights is not None:
+        return (
+            replace(run, tuning=arrays.noted(run.tuning, NO_CHAIN))
+            if NO_CHAIN not in run.tuning.get("note", "")
+            else run
+        )
     if not share:
         return run
     start = int(share * run.draws.shape[1])
-    notes = [*filter(None, [run.tuning.get("note")]), f"the first {share:.0%} of each chain was dropped as burn-in"]
+    tuning = arrays.noted(run.tuning, f"the first {share:.0%} of each chain was dropped as burn-in")
     stats = {key: values[:, start:] for key, values in run.stats.items()}
-    return replace(run, draws=run.draws[:, start:], stats=stats, tuning={"note": "; ".join(notes)})
+    return replace(run, draws=run.draws[:, start:], stats=stats, tuning=tuning | {"has_burn_in": False})
 
 
 def _load(source: Any, names: Sequence[str] | None) -> Run:
     if isinstance(source, str | Path):
+        file, _, group = str(source).rpartition(":")
+        if Path(file).suffix.lower() in binary.SUFFIXES and not Path(source).exists():
+            check_file(Path(file))
+            return binary.read(Path(file), names, group)
         return _from_files(_expand(Path(source)), names)
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | Path):
         return _from_files([Path(path) for path in source], names)
@@ -46,7 +58,7 @@ def _load(source: Any, names: Sequence[str] | None) -> Run:
     if hasattr(source, "columns"):
         return text.from_columns([str(name) for name in source.columns], source.to_numpy(), "the table")
     if isinstance(source, Mapping):
-        return arrays.from_variables(source, "the dictionary")
+        return arrays.from_variables(source, names, "the dictionary")
     return arrays.from_array(source, names, "the array")
 
 
@@ -76,4 +88,4 @@ def _from_files(paths: list[Path], names: Sequence[str] | None) -> Run:
     for path, run in zip(paths, runs, strict=True):
         if run.names != runs[0].names or run.sampler != runs[0].sampler:
             raise InputError(f"{path} and {paths[0]} are not chains of one run; name the one to use")
-    return runs[0] if len(runs) == 1 else arrays.join_chains(runs)
+    return runs[0] if len(runs) == 1 else arrays.join_chains(runs, paths[0].parent)

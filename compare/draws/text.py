@@ -1,4 +1,4 @@
-"""Draws in text: Stan's CSV, a table with an optional chain column, and Cobaya's or GetDist's weighted chains."""
+"""Draws in text: Stan's CSV, a table with an optional chain column, and the weighted rows of cosmological codes."""
 
 import re
 from collections.abc import Sequence
@@ -8,16 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from compare.draws import arrays
+from compare.draws import arrays, companions, weights
+from compare.draws.weights import LOG_WEIGHT, PLAIN_WEIGHT, WEIGHT, Origin
 from compare.stan_side.output import read_stan_csv, sampler_stats
 from pyinfer.errors import InputError
-from pyinfer.limits import MAX_CHAINS, MAX_STORED_VALUES, check_limit
+from pyinfer.limits import MAX_CHAINS, check_limit
 from pyinfer.parameters import Array
-from pyinfer.readers.cells import read_text, to_numbers
+from pyinfer.readers.cells import to_numbers
 from pyinfer.readers.table import Table, column_key, read_table
 from pyinfer.run import Run
 
-CHAIN, WALKER, WEIGHT = {"chain", "chainid"}, {"walker"}, {"weight", "weights"}
+CHAIN, WALKER = {"chain", "chainid"}, {"walker"}
+ANY_WEIGHT = WEIGHT | PLAIN_WEIGHT | LOG_WEIGHT
+MINUS_FIT = {"minuslogpost", "like", "minusloglike", "loglkl"}  # the second column of a cosmological chain
+FIT = MINUS_FIT | arrays.LOG_DENSITY | arrays.LOG_LIKELIHOOD
 POSITION = {"draw", "iteration", "iter", "step", "sample", "index", "unnamed0", ""}
 _NON_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 
@@ -29,12 +33,33 @@ def read(path: Path, names: Sequence[str] | None) -> Run:
         return _stan(path, start.decode(errors="replace"))
     table = read_table(path, lambda keys: bool(set(keys) & (CHAIN | WALKER | WEIGHT)) and len(keys) > 1, any_names=True)
     _drop_numbered_header(table)
-    header = table.header or _getdist_names(path, table.width)
-    header = header or arrays.column_names(names, table.width, path)
+    retuned_at = companions.last_retuning(table.comments)
+    header = _header(table, names, is_cosmological=retuned_at > 0)
+    rows, table.rows = len(table.rows), [row for row in table.rows if row.line > retuned_at]
+    if not table.rows:
+        raise InputError(f"{path}: no rows follow the last change of proposal, on line {retuned_at}")
     kept = [i for i, name in enumerate(header) if column_key(name) in CHAIN | WALKER or not _is_remark(table, i)]
     if not kept:
         raise InputError(f"{path}: no column holds numbers")
-    return from_columns([header[i] for i in kept], np.column_stack([_column(table, i, header) for i in kept]), path)
+    values = np.column_stack([_column(table, i, header) for i in kept])
+    origin = Origin.CHAIN if retuned_at else companions.origin(path)
+    run = from_columns([header[i] for i in kept], values, path, origin)
+    if retuned_at:
+        note = f"the {rows - len(table.rows):,} rows before the last change of proposal were dropped as burn-in"
+        return replace(run, tuning=arrays.noted(run.tuning, note) | {"has_burn_in": False})
+    return run
+
+
+def _header(table: Table, names: Sequence[str] | None, is_cosmological: bool) -> list[str]:
+    if not table.header and (listed := companions.parameter_names(table.path, table.width)):
+        return listed
+    for comment in table.comments[:3]:  # MontePython's comment mark stands above the weights
+        cells = " ".join(comment.cells).lstrip("# ").split()
+        if len(cells) == table.width - 1 and column_key(cells[0]) in MINUS_FIT:
+            return ["weight", *cells]
+    if is_cosmological and not table.header:
+        return ["weight", "minuslogpost", *arrays.column_names(names, table.width - 2, table.path)]
+    return table.header or arrays.column_names(names, table.width, table.path)
 
 
 def _drop_numbered_header(table: Table) -> None:
@@ -68,16 +93,6 @@ def _column(table: Table, index: int, header: list[str]) -> Array:
     return values
 
 
-def _getdist_names(path: Path, width: int) -> list[str]:
-    listing = path.with_name(re.sub(r"([._]\d+)?\.\w+$", "", path.name) + ".paramnames")
-    if not listing.is_file():
-        return []
-    names = [line.split()[0].rstrip("*") for line in read_text(listing).splitlines() if line.strip()]
-    if len(names) + 2 != width:
-        raise InputError(f"{listing} names {len(names)} parameters, but {path} has {width - 2}")
-    return ["weight", "minuslogpost", *names]
-
-
 def _stan(path: Path, preamble: str) -> Run:
     try:
         frame = read_stan_csv(path)
@@ -94,57 +109,51 @@ def _stan(path: Path, preamble: str) -> Run:
     return from_columns(list(frame.columns), frame.to_numpy(), path)
 
 
-def from_columns(header: list[str], table: Any, where: object) -> Run:
+def from_columns(header: list[str], table: Any, where: object, origin: Origin = Origin.UNKNOWN) -> Run:
     """Rows of draws, among which some columns are bookkeeping."""
     values, keys = arrays.numeric(table, where), [column_key(name) for name in header]
 
-    def find(wanted: set[str]) -> Array | None:
-        return next((values[:, i] for i, key in enumerate(keys) if key in wanted), None)
+    def find(wanted: set[str]) -> int | None:
+        return next((i for i, key in enumerate(keys) if key in wanted), None)
 
-    walker, chain = find(WALKER), find(CHAIN)
-    is_cosmological = keys[0] in WEIGHT and keys[1:2] in (["minuslogpost"], ["like"], ["minusloglike"])
-    weight = find(WEIGHT)
-    if weight is not None and not is_cosmological:
-        is_plainly_weights = (
-            "weights" in keys or (weight % 1 == 0).all() or np.isclose([weight.sum(), weight.max()], 1).any()
-        )
-        if keys[0] not in WEIGHT or not is_plainly_weights:
-            advice = "Rename it if so; if it weighs the draws, name it `weights` and put it first"
+    walker, chain, weight, fit = find(WALKER), find(CHAIN), find(ANY_WEIGHT), find(FIT)
+    is_cosmological = weight == 0 and fit == 1 and keys[1] in MINUS_FIT
+    if weight is not None:
+        are_counts = weight == 0 and (values[:, weight] % 1 == 0).all()
+        if not (is_cosmological or are_counts or weights.is_weight(keys[weight], values[:, weight])):
+            advice = "Rename it if so; if it weighs the draws, name it `weights`"
             raise InputError(f"{where}: is `weight` a parameter? {advice}")
     counters = [i for i, key in enumerate(keys) if key in POSITION and (values[:, i] % 1 == 0).all()]
+    bookkeeping = (
+        CHAIN | WALKER | ANY_WEIGHT | arrays.LOG_DENSITY | (set() if weight is None else arrays.NESTED_RECORDS)
+    )
     kept = [
         i
         for i, (name, key) in enumerate(zip(header, keys, strict=True))
-        if not (key in CHAIN | WALKER | WEIGHT | arrays.LOG_DENSITY or i in counters or name.endswith("__"))
+        if not (key in bookkeeping or i in counters or name.endswith("__"))
         and not (is_cosmological and (i == 1 or key.startswith(("minuslog", "chi2"))))
     ]
-    labels = walker if walker is not None else chain if chain is not None else np.zeros(len(values))
+    labels = values[:, [i for i in (walker, chain) if i is not None]]
     if not len(values) or np.isnan(labels).any():
         raise InputError(f"{where}: {'a chain number is missing' if len(values) else 'there are no draws'}")
+    labels = labels[:, 0] if labels.size else np.zeros(len(values))
     check_limit(f"{where}: chains", len(distinct := np.unique(labels)), MAX_CHAINS)
     runs = []
     for label in distinct:
-        rows = np.flatnonzero(labels == label)
+        rows = values[labels == label]
         if named := [i for i in counters if keys[i] in ("draw", "iteration", "iter", "step")]:
-            if np.unique(values[rows, named[0]]).size < rows.size:
+            if np.unique(rows[:, named[0]]).size < len(rows):
                 raise InputError(f"{where}: {header[named[0]]} repeats, so several chains need a `chain` column")
-            rows = rows[np.argsort(values[rows, named[0]])]  # a sheet sorted by value has lost the order of time
+            rows = rows[np.argsort(rows[:, named[0]])]  # a sheet sorted by value has lost the order of time
+        run = arrays.make_run(
+            [header[i] for i in kept], rows[None][..., kept], where, stats=sampler_stats(header, rows[None])
+        )
         if weight is not None:
-            rows = rows[_unweighted(weight[rows], len(kept), where)]
-        stats = sampler_stats(header, values[None, rows])
-        runs.append(arrays.make_run([header[i] for i in kept], values[None, rows][..., kept], where, stats=stats))
-    run = arrays.join_chains(runs)
-    tuning: dict[str, Any] = run.tuning | {"has_burn_in": is_cosmological}
+            shares = weights.as_weights(keys[weight], rows[:, weight], where)
+            run = weights.weigh(run, shares, where, origin, None if fit is None else rows[:, fit])
+        runs.append(run)
+    run = arrays.join_chains(runs, where)
+    tuning = run.tuning | {"has_burn_in": is_cosmological}
     if weight is not None and not is_cosmological:
-        tuning["note"] = "; ".join(filter(None, [tuning.get("note"), f"the column {header[0]} weighed the draws"]))
+        tuning = arrays.noted(tuning, f"the column {header[weight]} weighed the draws")
     return replace(run, walkers=walker is not None, tuning=tuning)
-
-
-def _unweighted(weights: Array, columns: int, where: object) -> Array:
-    """Row numbers that repeat each row by its weight. Repeats stay adjacent, so ESS counts them as one."""
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
-        raise InputError(f"{where}: weights must be finite, not negative, and not all zero")
-    are_counts = (weights % 1 == 0).all() and weights.mean() < 50
-    total = int(weights.sum()) if are_counts else 8 * weights.size
-    check_limit(f"{where}: values, once weights are expanded", total * columns, MAX_STORED_VALUES)
-    return np.searchsorted(np.cumsum(weights), (np.arange(total) + 0.5) * weights.sum() / total)

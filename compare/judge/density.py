@@ -1,5 +1,6 @@
 """Whether Python and Stan have the same density. This tells a wrong model from a wrong sampler."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,8 @@ class DensityCheck:
 def probe_points(target: Target, seed: int) -> Array:
     """Unconstrained points in the bulk, three and six times as far out, and where chains start."""
     rng = np.random.default_rng(seed)
+    target = copy(target)
+    target.trusts_gradient = True  # Stan's is about to judge it, and more sharply
     short = sample(target, "nuts", chains=2, warmup=200, draws=40, seed=seed, max_depth=6, progress=False, check=False)
     rows = short.draws[:, ::5][..., short.sampled].reshape(16, -1)
     starts = [target.initial_point(rng) for _ in range(8)]

@@ -1,14 +1,15 @@
 """Differences between two sides, each with its Monte Carlo error and the margin that it must stay inside."""
 
-from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from compare.judge.exact import Exact
+from compare.judge.matching import shared_columns
 from pyinfer.diagnostics import Summary, mcse_of_mean, summarise
+from pyinfer.diagnostics.weighted import merge_repeats, weighted_error
 from pyinfer.parameters import Array
 from pyinfer.run import Run
 
@@ -26,6 +27,7 @@ NO_FOURTH_MOMENT, NO_VARIANCE = 0.25, 0.5  # Pareto k
 STRONGEST_PAIRS = 5
 PAIR_SEARCH_COLUMNS = 1500
 ROUNDING = 1e-6  # saved draws often keep only six digits
+ARITHMETIC = 1e-13  # a relative spread that a constant can get from being computed
 
 
 @dataclass(frozen=True)
@@ -115,18 +117,6 @@ class Differences:
         return [{key: column[i].item() for key, column in zip(keys, columns, strict=True)} for i in order]
 
 
-def shared_columns(a: list[str], b: list[str]) -> tuple[list[int], list[int]]:
-    """Letter case is ignored, unless it is all that tells two names of one side apart."""
-    spellings = [Counter(name.casefold() for name in side) for side in (a, b)]
-    a, b = (
-        [name if max(s[name.casefold()] for s in spellings) > 1 else name.casefold() for name in side]
-        for side in (a, b)
-    )
-    places = {name: i for i, name in enumerate(b)}
-    ours = [i for i, name in enumerate(a) if name in places]
-    return ours, [places[a[i]] for i in ours]
-
-
 def measure(a: Run, b: Run | Exact, lp_offset: float | None = None) -> Differences:
     """a minus b, over the names that they share. `lp_offset` is b's log density minus a's, if that is known."""
     whole_b = b.summary if isinstance(b, Exact) else summarise(b)
@@ -137,7 +127,7 @@ def measure(a: Run, b: Run | Exact, lp_offset: float | None = None) -> Differenc
         parts = _marginals(ours, theirs, tail)
     usable = np.flatnonzero((tail < NO_FOURTH_MOMENT) & (ours.sd > 0) & (theirs.sd > 0))
     parts += _correlations(a, b, np.array(in_a)[usable], np.array(in_b)[usable])
-    if lp_offset is not None and isinstance(b, Run) and "lp" in a.stats and "lp" in b.stats:
+    if lp_offset is not None and isinstance(b, Run) and all("lp" in r.stats and r.weights is None for r in (a, b)):
         center, scale = b.stats["lp"].mean(), b.stats["lp"].std() or np.nan
         lp_a, lp_b = (a.stats["lp"] + lp_offset - center) / scale, (b.stats["lp"] - center) / scale
         if np.isfinite(lp_a).all():
@@ -146,9 +136,37 @@ def measure(a: Run, b: Run | Exact, lp_offset: float | None = None) -> Differenc
     return Differences.join(parts)
 
 
+def _discreteness(a: Summary, b: Summary) -> tuple[Array, list[Array]]:
+    """Which columns take separate values by nature; and for the others, the step to which each side was rounded."""
+    is_far_out = np.maximum(a.sd, b.sd) < 5 * ROUNDING * np.abs(b.mean)  # where six digits cannot show the spread
+    is_discrete = (a.is_discrete & b.is_discrete) | (np.isclose(a.spacing, b.spacing, atol=0) & (a.spacing > 0))
+    is_discrete &= ~is_far_out & ((a.is_discrete & b.is_discrete) | (a.spacing > 10 * ROUNDING * np.abs(b.mean)))
+    steps = (np.where((side.sd == 0) & is_far_out, 10 * ROUNDING * np.abs(side.mean), side.spacing) for side in (a, b))
+    return is_discrete, [np.where(is_discrete, 0.0, step) for step in steps]
+
+
+def _with_rounding(side: Summary, step: Array, sd: Array) -> Summary:
+    """Rounding moves a quantile by up to half a step, and adds step^2 / 12 to the variance. Means suffer last."""
+    return replace(
+        side,
+        mcse_mean=np.hypot(side.mcse_mean, np.where(step > sd, step / 2, 0.0)),
+        mcse_sd=np.hypot(side.mcse_sd, np.nan_to_num(np.fmin(step / 2, step**2 / (24 * sd)))),
+        mcse_quantiles=np.hypot(side.mcse_quantiles, step / 2),
+    )
+
+
+def too_few_digits(a: Run, b: Run) -> list[str]:
+    """Of two runs with the same columns, those whose rounding alone keeps them from agreeing."""
+    ours, theirs = summarise(a), summarise(b)
+    sd = np.maximum(ours.sd, theirs.sd)
+    is_coarse = np.maximum(*_discreteness(ours, theirs)[1]) > MARGINS["median"] * sd
+    return ours.names[is_coarse & (sd > ARITHMETIC * np.abs(ours.mean))].tolist()
+
+
 def _marginals(a: Summary, b: Summary, tail: Array) -> list[Differences]:
-    is_constant = np.maximum(a.sd, b.sd) <= np.where(np.minimum(a.sd, b.sd) == 0, ROUNDING * np.abs(b.mean), 0)
-    is_discrete = a.is_discrete & b.is_discrete
+    is_constant = np.maximum(a.sd, b.sd) <= np.where(np.minimum(a.sd, b.sd) == 0, ARITHMETIC * np.abs(b.mean), 0)
+    is_discrete, rounding = _discreteness(a, b)
+    a, b = (_with_rounding(side, step, np.maximum(a.sd, b.sd)) for side, step in zip((a, b), rounding, strict=True))
     sd = np.where(b.sd > 0, b.sd, a.sd)
     central = (b.quantiles[2] - b.quantiles[0]) / (2 * INTERVAL_Z)
     scale = np.where(is_constant, np.nan, np.where((tail >= NO_VARIANCE) & (central > 0), central, sd))
@@ -159,7 +177,7 @@ def _marginals(a: Summary, b: Summary, tail: Array) -> list[Differences]:
     mean = masked(tail >= NO_VARIANCE, (a.mean - b.mean) / scale)
     is_rare = is_discrete & (np.minimum(a.sd, b.sd) == 0)
     ratio = np.clip(np.log(a.sd / b.sd), -50, 50)
-    errors = np.nan_to_num(a.mcse_sd / a.sd), np.nan_to_num(b.mcse_sd / b.sd)
+    errors = np.nan_to_num(a.mcse_sd / a.sd, posinf=1e6), np.nan_to_num(b.mcse_sd / b.sd, posinf=1e6)
     gap = np.abs(a.mean - b.mean) / np.maximum(np.abs(a.mean), np.abs(b.mean))
     mismatch = np.where(is_constant, np.where(gap > 10 * ROUNDING, np.sign(a.mean - b.mean) * gap, 0), np.nan)
     parts = [
@@ -180,15 +198,15 @@ def _correlations(a: Run, b: Run | Exact, in_a: Array, in_b: Array) -> list[Diff
     if isinstance(b, Exact):
         if b.correlation is None:
             return []
-        value, error = _correlation(a, in_a[:2], 0)
+        value, error = _correlation(a, in_a[:2], False)
         return [Differences.of("correlation", _pair_name(a, in_a[:2]), value - b.correlation, error, 0.0)]
     # The strongest pairs of a sample are so partly by chance. Pick them on the first fifth; measure on the rest.
     many = in_a.size * (in_a.size - 1) // 2 > STRONGEST_PAIRS
     pairs = _strongest(a, in_a) | _strongest(b, in_b)
     parts = []
     for pair in map(list, sorted(pairs)):
-        ours, error_a = _correlation(a, in_a[pair], a.draws.shape[1] // 5 * many)
-        theirs, error_b = _correlation(b, in_b[pair], b.draws.shape[1] // 5 * many)
+        ours, error_a = _correlation(a, in_a[pair], many)
+        theirs, error_b = _correlation(b, in_b[pair], many)
         parts.append(Differences.of("correlation", _pair_name(a, in_a[pair]), ours - theirs, error_a, error_b))
     return parts
 
@@ -197,14 +215,17 @@ def _pair_name(run: Run, columns: Array) -> str:
     return " and ".join(run.names[column] for column in columns)
 
 
-def _standardised(run: Run, draws: slice, columns: Array) -> Array:
+def _standardised(run: Run, draws: slice | Array, columns: Array) -> Array:
     summary = summarise(run)
     return (run.draws[:, draws][..., columns] - summary.mean[columns]) / summary.sd[columns]
 
 
 def _strongest(run: Run, columns: Array) -> set[tuple[int, int]]:
     fifth = max(2, run.draws.shape[1] // 5)
-    early = slice(0, fifth, max(1, fifth * len(run.draws) // 2000))
+    early: slice | Array = slice(0, fifth, max(1, fifth * len(run.draws) // 2000))
+    if run.weights is not None:  # weighted rows may be sorted, so take every fifth, in proportion to its weight
+        reached = run.weights[0, ::5].cumsum()
+        early = 5 * np.searchsorted(reached, np.linspace(0, reached[-1], 2001)[1:-1])
     z = _standardised(run, early, columns[:PAIR_SEARCH_COLUMNS])
     z = z.reshape(-1, z.shape[-1])
     rows, others = np.triu_indices(z.shape[1], 1)
@@ -213,8 +234,11 @@ def _strongest(run: Run, columns: Array) -> set[tuple[int, int]]:
     return {(int(rows[i]), int(others[i])) for i in np.argpartition(-strength, count - 1)[:count]}
 
 
-def _correlation(run: Run, columns: Array, start: int) -> tuple[float, float]:
-    z = _standardised(run, slice(start, None), columns)
+def _correlation(run: Run, columns: Array, was_picked: bool) -> tuple[float, float]:
+    if run.weights is not None:
+        rest = np.arange(run.weights.size) % 5 >= was_picked
+        return _weighted_correlation(*merge_repeats(_standardised(run, rest, columns), run.weights[:, rest]))
+    z = _standardised(run, slice(run.draws.shape[1] // 5 if was_picked else 0, None), columns)
     with np.errstate(all="ignore"):
         z = (z - z.mean(axis=(0, 1))) / z.std(axis=(0, 1))
     if not np.isfinite(z).all():
@@ -224,31 +248,9 @@ def _correlation(run: Run, columns: Array, start: int) -> tuple[float, float]:
     return float(product.mean()), float(mcse_of_mean(influence, run.walkers))
 
 
-def likely_cause(found: Differences, everything: Differences) -> str:
-    """A guess at the bug, from the pattern of the differences."""
-    sds, means = everything.size[everything.kind == "sd"], everything.take(everything.kind == "mean")
-    kinds = set(found.kind.tolist())
-    if "constant value" in kinds:
-        return "a fixed quantity differs, so the two sides do not have the same model or data"
-    if kinds == {"correlation"}:
-        return "the marginals match but the dependence does not: is a Cholesky factor transposed?"
-    if (
-        sds.size
-        and len(means)
-        and np.median(np.abs(means.size) - 2 * means.error) < np.abs(sds).mean() / 2
-        and "sd" in kinds
-    ):
-        return f"means mostly match, {_cause_of_spreads(found.take(found.kind == 'sd'), sds)}"
-    return "locations differ: look for a missing Jacobian or Hastings factor, or for a different prior or data"
-
-
-def _cause_of_spreads(found: Differences, sds: Array) -> str:
-    typical = np.expm1(np.median(sds))
-    is_shared = abs(np.median(sds)) > abs(found.size[0]) / 5  # a faulty accept test moves all spreads alike
-    if is_shared and np.mean(sds > 0) > 0.9:
-        return f"every spread is {typical:.1%} wide: are rejections stored? Is the accept right?"
-    if is_shared and np.mean(sds < 0) > 0.9:
-        return f"every spread is {-typical:.1%} narrow: is the accept test too strict?"
-    if not is_shared and (found.size < 0).all():
-        return f"but {found.name[0]} is narrow: is a tail, or a funnel's neck, out of reach at this step size?"
-    return "but some spreads do not: is the metric or the proposal applied consistently?"
+def _weighted_correlation(z: Array, shares: Array) -> tuple[float, float]:
+    z = z - shares @ z
+    z = z / np.sqrt(shares @ z**2)
+    value = float(shares @ z.prod(axis=1))
+    error = weighted_error(z.prod(axis=1) - value / 2 * (z * z).sum(axis=1), shares)
+    return value, max(error, (1 - value**2) * float(np.linalg.norm(shares)))

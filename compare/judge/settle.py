@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from compare.judge.differences import Differences, measure, shared_columns
+from compare.judge.differences import Differences, measure
 from compare.judge.exact import Exact
+from compare.judge.matching import shared_columns
 from compare.judge.verdict import DISAGREE, INCONCLUSIVE, LEVEL, Verdict, disagreement, equivalence, round_up
 from pyinfer.diagnostics import check_health, summarise
 from pyinfer.run import Run
@@ -74,14 +75,14 @@ def settle(candidate: Candidate, references: References, start_from_pilot: bool 
 
         if health.doubts:
             if drift := _drift(earlier, run, reference or references.exact):
-                return Verdict(DISAGREE, drift, "is the accept step made, and is the density proper?"), run
+                return Verdict(DISAGREE, drift), run
             wanted = _longer(run, 4)
             reason = f"{'; '.join(health.reasons)}. At least {wanted:,} draws a chain are needed"
             verdict, suspects = Verdict(INCONCLUSIVE, reason, draws_needed=wanted), None
         else:
             differences = _against_all(run, reference, references.exact, candidate.lp_offset)
             if suspects is not None and len(found := differences.confirmed(suspects, LEVEL)):
-                verdict = disagreement(found, differences, LEVEL)
+                verdict = disagreement(found, differences, LEVEL, run)
                 verdict.notes += health.reasons
                 return verdict, run
             suspects = differences.significant(LEVEL)

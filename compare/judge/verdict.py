@@ -1,14 +1,16 @@
 """The three-way verdict."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from html import escape
 from typing import Any
 
 import numpy as np
 
-from compare.judge.differences import Differences, likely_cause
+from compare.judge.causes import explain
+from compare.judge.differences import Differences
+from pyinfer.run import Run
 
 AGREE, DISAGREE, INCONCLUSIVE = "agree", "disagree", "inconclusive"
 LEVEL = 0.01
@@ -31,8 +33,7 @@ class Verdict:
 
     def __str__(self) -> str:
         hint = [f"Likely cause: {self.hint}"] if self.hint else []
-        seen = [f"Smallest error that could have been seen: {seen_errors(self.sensitivity)}"]
-        return "\n".join([f"{self.verdict}: {self.reason}", *hint, *(seen if self.sensitivity else []), *self.notes])
+        return "\n".join([f"{self.verdict}: {self.reason}", *hint, *sensitivity_lines(self.record()), *self.notes])
 
     __repr__ = __str__
 
@@ -43,16 +44,32 @@ class Verdict:
         return asdict(self)
 
 
+def sensitivity_lines(verdict: Mapping[str, Any]) -> list[str]:
+    """Of a verdict's record. A validation has one line for its best target, and one for its worst."""
+    if not verdict.get("sensitivity"):
+        return []
+    opening = f"Smallest error that could have been seen: {seen_errors(verdict['sensitivity'])}"
+    if not verdict.get("least_sensitive"):
+        return [opening]
+    worst = verdict["targets"][verdict["least_sensitive"]]["sensitivity"]
+    return [f"{opening}, on the best target", f"On the worst, {verdict['least_sensitive']}: {seen_errors(worst)}"]
+
+
+def out_of_time(failure: Exception | str) -> Verdict:
+    return Verdict(INCONCLUSIVE, f"{failure}; raise --time-limit")
+
+
 def seen_errors(sensitivity: dict[str, float]) -> str:
     forms = {"mean": "{:.2g} sd in a mean", "sd": "{:.1%} in an sd", "variance": "{:.1%} in one variance"}
     forms["overall variance"] = "{:.2%} in all variances at once"
     return ", ".join(form.format(sensitivity[kind]) for kind, form in forms.items() if kind in sensitivity)
 
 
-def disagreement(found: Differences, everything: Differences, level: float) -> Verdict:
+def disagreement(found: Differences, everything: Differences, level: float, run: Run) -> Verdict:
     others = f"; {len(found)} quantities differ in all" if len(found) > 1 else ""
-    hint = likely_cause(found, everything)
-    return Verdict(DISAGREE, found.describe() + others, hint, None, everything.sensitivity(level), everything.worst(8))
+    pattern, hint = explain(found, everything, run)
+    reason = found.describe() + others + (f"; {pattern}" if pattern else "")
+    return Verdict(DISAGREE, reason, hint, None, everything.sensitivity(level), everything.worst(8))
 
 
 def equivalence(differences: Differences, level: float, draws: int) -> Verdict:

@@ -1,13 +1,14 @@
 """Sentences computed from the results."""
 
 import numpy as np
+from scipy.special import chdtrc
 
 from compare.judge.efficiency import is_opponent
 from compare.report.style import digits, estimate
 from compare.report.tables import Record, Table, verdict_text
 
 JLA_OMEGA_M = 0.295, 0.034  # Betoule et al. 2014
-JLA_BETA = 3.10
+JLA_ALPHA, JLA_BETA = 0.141, 3.10
 
 
 def headline(results: Record) -> str:
@@ -17,12 +18,8 @@ def headline(results: Record) -> str:
     rows = [row for problem in problems for row in problem["runs"].items()]
     runs = [run for _, run in rows]
     if results["kind"] == "fit":
-        reasons = runs[0]["verdict_run"]["health"] if runs[0]["summary"] else [runs[0]["reason"]]
-        return (
-            f"Not converged: {'; '.join(reasons)}."
-            if reasons
-            else "The chains converged: R-hat is under 1.01, with no divergences."
-        )
+        converged = "The chains converged: R-hat is under 1.01, with no divergences."
+        return f"Not converged: {runs[0]['reason']}." if runs[0]["reason"] else converged
     parts = []
     for kind in "disagree", "failed", "inconclusive", "agree":
         if names := [name for name, run in rows if verdict_text(run) == kind]:
@@ -38,9 +35,22 @@ def source_lines(problem: Record) -> list[str]:
     source = problem["source"]
     lines = [f"Data: {', '.join(source['files'])}"] if "files" in source else []
     shown = {
-        key: ", ".join(value) if isinstance(value, list) else value for key, value in source.items() if key != "files"
+        key: ", ".join(value) if isinstance(value, list) else value
+        for key, value in source.items()
+        if key not in ("files", "caveats")
     }
     return lines + [f"{key.capitalize()}: {value}" for key, value in shown.items()]
+
+
+def caveats(problem: Record) -> list[str]:
+    """What a reader must know before using the estimates."""
+    abandoned = [
+        f"In {sampler}'s warm-up, {account}"
+        for sampler, run in problem["runs"].items()
+        for account in run.get("verdict_run", {}).get("tuning", {}).get("abandoned", [])[:4]
+    ]
+    texts = [*problem["source"].get("caveats", []), *filter(None, [problem.get("unchecked")]), *abandoned]
+    return [f"{text}." for text in texts]
 
 
 def reading(name: str, problem: Record) -> list[str]:
@@ -77,8 +87,8 @@ def reading(name: str, problem: Record) -> list[str]:
         )
     if name.startswith("jla-lightcurve"):
         text.append(
-            f"Here beta = {estimate(summary['beta'])}, against {JLA_BETA:.2f} in the JLA paper. This model ignores the "
-            "errors of colour and stretch, which biases their slopes towards zero."
+            f"Here alpha = {estimate(summary['alpha'])} and beta = {estimate(summary['beta'])}, against "
+            f"{JLA_ALPHA} and {JLA_BETA:.2f} in the JLA paper."
         )
     if free := exhibits.get("free_h0"):
         sds = free["sds"]
@@ -95,8 +105,11 @@ def reading(name: str, problem: Record) -> list[str]:
 def goodness_of_fit(hubble: Record) -> str:
     chi_square, freedom = hubble["chi_square"], max(hubble["degrees_of_freedom"], 1)
     text = f"The best draw has a chi-square of {chi_square:,.1f} for {freedom:,} degrees of freedom."
-    is_off = abs(chi_square - freedom) > max(5 * np.sqrt(2 * freedom), 0.5 * freedom)
-    return text + " That is far off: the errors, or the model, do not describe these data." * bool(is_off)
+    if chdtrc(freedom, chi_square) < 1e-4:
+        causes = "are the errors right, and is the matrix in the table's order?"
+        return f"{text} That is far off, so do not use this fit: {causes}"
+    is_low = freedom - chi_square > max(5 * np.sqrt(2 * freedom), 0.5 * freedom)
+    return f"{text} That is far off: the errors are too large for these data." if is_low else text
 
 
 def _about_h(correlation: float) -> str:

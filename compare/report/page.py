@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, TemplateError
 from compare.bundle import PAGE, RESULTS, publish, read_results, safe_name, signature
 from compare.draws.load import load_draws
 from compare.judge.efficiency import is_opponent
-from compare.judge.verdict import seen_errors
+from compare.judge.verdict import sensitivity_lines
 from compare.report import narrative, sampler_figures, science_figures, tables
 from compare.report.canvas import Picture, styled
 from compare.report.style import colors_for, featured_parameters
@@ -41,14 +41,16 @@ class Renderer:
                 "top": [None if results["kind"] == "fit" else sampler_figures.speeds(shown, colors)],
                 "radon": [science_figures.shrinkage(shown), science_figures.predictive_checks(shown)],
             }
-            if "curves" in results.get("verdict", {}):
+            if results.get("verdict", {}).get("curves"):
                 across["top"].append(sampler_figures.rank_ecdfs(results["verdict"]))
         pictures = self._drawn | {place: list(filter(None, found)) for place, found in across.items()}
 
         environment = Environment(loader=PackageLoader("compare.report"), autoescape=True, undefined=StrictUndefined)
         environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-        tools = {"tables": tables, "narrative": narrative, "seen_errors": seen_errors, "signature": signature(PAGE)}
-        page = environment.get_template("report.html").render(results=results, pictures=pictures, **tools)
+        tools = {"tables": tables, "narrative": narrative, "sensitivity_lines": sensitivity_lines}
+        page = environment.get_template("report.html").render(
+            results=results, pictures=pictures, signature=signature(PAGE), **tools
+        )
         figures = {f"figures/{picture.name}.png": picture.png for group in pictures.values() for picture in group}
         return figures | {PAGE: page.encode(errors="replace")}
 

@@ -27,16 +27,20 @@ def hubble_diagram(stem: str, hubble: Record) -> Picture:
     figure, axes = panels(2, 1, 7, 4.6, sharex=True, height_ratios=[2, 1])
     (top, bottom), is_crowded = axes[:, 0], len(hubble["z"]) > 100
     points = {"fmt": "o", "color": "black", "markersize": 1.5 if is_crowded else 3, "alpha": 0.2 if is_crowded else 1}
-    curves = np.transpose(hubble["curves"])
+    curves, errors = np.transpose(hubble["curves"]), np.array(hubble["error"])
+    # A survey can keep a row but give it next to no weight, by an error of hundreds of magnitudes.
+    shown = errors <= max(1.0, 3 * np.median(errors))
     for axis, values, shift in ((top, "magnitude", 0), (bottom, "residual", np.array(hubble["median"])[:, None])):
-        axis.errorbar(hubble["z"], hubble[values], hubble["error"], elinewidth=0.7, zorder=1, **points)
+        z, y = (np.array(hubble[key])[shown] for key in ("z", values))
+        axis.errorbar(z, y, errors[shown], elinewidth=0.7, zorder=1, **points)
         axis.plot(hubble["grid"], curves - shift, color=BLUE, alpha=0.2, linewidth=0.8)
     top.set_ylabel("Distance modulus (mag)" if hubble["is_modulus"] else "Magnitude (mag)")
     bottom.set(xscale="log", xlabel="Redshift", ylabel="Residual (mag)")
     log_axis(bottom.xaxis)
-    return finish(
-        figure, f"{stem}-hubble", "The data, with curves drawn from the posterior; residuals from its median."
-    )
+    caption = "The data, with curves drawn from the posterior; residuals from its median."
+    if not shown.all():
+        caption += f" {np.sum(~shown)} rows with errors above {errors[shown].max():.1f} mag are fitted but not drawn."
+    return finish(figure, f"{stem}-hubble", caption)
 
 
 def degeneracy(stem: str, free: Record) -> Picture:

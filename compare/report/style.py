@@ -42,15 +42,25 @@ def digits(value: float | None, significant: int = 3) -> str:
     return f"{rounded:,.0f}" if 10 ** (significant - 1) <= abs(rounded) < 1e12 else f"{rounded:.{significant}g}"
 
 
+def to_spread(value: float | None, spread: float | None) -> str:
+    """`value`, to the third digit of `spread`."""
+    if value is None:
+        return "–"
+    if not spread:
+        return f"{value:.6g}"
+    places = 2 - math.floor(math.log10(spread))
+    if -6 < places < 10 and abs(value) < 1e15:
+        return f"{value:.{max(places, 0)}f}"
+    leading = math.floor(math.log10(max(abs(value), spread)))
+    return f"{value:.{min(leading + places, 16)}e}"
+
+
 def estimate(entry: Mapping[str, Any] | None) -> str:
     """`mean ± sd`, to the third digit of the sd."""
     if not entry or entry["mean"] is None:
         return "–"
     mean, sd = entry["mean"], entry["sd"]
-    if not sd:
-        return f"{mean:.6g}"
-    places = 2 - math.floor(math.log10(sd))
-    return f"{mean:.{max(places, 0)}f} ± {sd:.{max(places, 0)}f}" if -6 < places < 8 else f"{mean:.5g} ± {sd:.3g}"
+    return f"{to_spread(mean, sd)} ± {to_spread(sd, sd)}" if sd else to_spread(mean, None)
 
 
 def featured_parameters(problem: Mapping[str, Any], count: int) -> list[str]:

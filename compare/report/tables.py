@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from compare.judge.efficiency import is_opponent
-from compare.report.style import digits, estimate, featured_parameters, label
+from compare.report.style import digits, estimate, featured_parameters, label, to_spread
 
 Record = Mapping[str, Any]
 
@@ -73,9 +73,9 @@ def estimates(problem: Record, count: int = 12) -> Table:
             [
                 label(name, problem["units"]),
                 estimate(entry),
-                *(digits(entry[key], 4) for key in keys),
+                *(to_spread(entry[key], _quantile_spread(entry)) for key in keys),
                 digits(entry["ess"]),
-                f"{entry['r_hat']:.3f}" if entry["r_hat"] else "–",
+                f"{entry['r_hat']:#.4g}" if entry["r_hat"] else "–",
             ]
             for name, entry in ((name, summary[name]) for name in names)
         ]
@@ -83,6 +83,12 @@ def estimates(problem: Record, count: int = 12) -> Table:
     sides = ({"exact": problem["exact"]["summary"]} if "exact" in problem else {}) | sides
     rows = [[label(name, problem["units"]), *(estimate(side.get(name)) for side in sides.values())] for name in names]
     return Table(["Parameter", *sides], rows, caption)
+
+
+def _quantile_spread(entry: Record) -> float | None:
+    """The sd, unless heavy tails make that far larger than the quantiles are apart."""
+    width = None if None in (entry["q5"], entry["q95"]) else entry["q95"] - entry["q5"]
+    return min(filter(None, (entry["sd"], width)), default=None)
 
 
 def differences(verdict: Record) -> Table:

@@ -34,7 +34,11 @@ def show_problem(name: str, problem: Record) -> None:
 
 def show_estimates(problem: Record) -> None:
     print("\n".join([*narrative.source_lines(problem), ""]))
+    for check in problem.get("density_checks", {}).values():
+        print(f"Density check {'passed' if check['passed'] else 'FAILED'}: {check['message']}")
     show(tables.estimates(problem))
+    for caveat in narrative.caveats(problem):
+        print(caveat)
     if "hubble" in problem.get("exhibits", {}):
         print(narrative.goodness_of_fit(problem["exhibits"]["hubble"]))
 

@@ -68,10 +68,11 @@ def _nutpie_model(target: Target) -> Any:
 
     if isinstance(target, StanTarget):
         library = nutpie._lib.StanLibrary(target.model.lib_path)
+        data = json.loads(target.model.data)  # not as keywords of `with_data`, which has a `seed` of its own
         bare = CompiledStanModel(
-            code=target.program.code, library=library, dims=None, _coords=None, model=None, data=None
+            code=target.program.code, library=library, dims=None, _coords=None, model=None, data=data
         )
-        return bare.with_data(**json.loads(target.model.data))
+        return bare.with_data()
     density, _ = target.python_functions()
     return from_pyfunc(
         target.dim,

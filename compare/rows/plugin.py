@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -59,7 +60,7 @@ def accepts(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> b
 
 def run_chain(sampler: Sampler, evaluator: Evaluator, warmup: int, draws: int, rng: Generator) -> Array:
     seed_global_generators(rng)
-    result = guarded(lambda: sampler(evaluator, warmup=warmup, draws=draws, rng=rng))
+    result = guarded(lambda: sampler(evaluator, warmup=warmup, draws=draws, rng=rng), evaluator)
     try:
         chain = np.array(result, dtype=float)
     except (TypeError, ValueError):
@@ -97,6 +98,13 @@ def _run(code: UserCode | Sampler, name: str, target: Target, draws: int, seed: 
     return Run(name, target.parameters, values, stats, seconds, evaluations, identity=target.identity)
 
 
+def _name_of(function: Any) -> str:
+    if not isinstance(function, partial):
+        return getattr(function, "__name__", type(function).__name__)
+    simple = (f"{key}={value}" for key, value in function.keywords.items() if isinstance(value, str | int | float))
+    return f"{_name_of(function.func)}({', '.join(simple)})".removesuffix("()")
+
+
 @dataclass(frozen=True)
 class PluginRow:
     name: str
@@ -107,7 +115,7 @@ class PluginRow:
     def of(cls, sampler: str | Sampler, time_limit: float | None) -> "PluginRow":
         code = UserCode.find(sampler) if isinstance(sampler, str) else sampler
         as_sampler(load(code))
-        name = sampler if isinstance(sampler, str) else f"python:{getattr(sampler, '__name__', 'sampler')}"
+        name = sampler if isinstance(sampler, str) else f"python:{_name_of(sampler)}"
         return cls(name, code, time_limit)
 
     @property

@@ -1,7 +1,7 @@
 """From a sampler's name to the way to run it."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib import metadata
@@ -12,8 +12,9 @@ import pyinfer
 from compare.problems import Problem
 from compare.rows import peers
 from compare.rows.plugin import PluginRow
-from compare.stan_side.cmdstan import CmdStanProgram
+from compare.stan_side.cmdstan import USUAL_DIGITS, CmdStanProgram, lacks_digits
 from compare.stan_side.program import Program
+from compare.user_code import unused_name
 from pyinfer.driver import SAMPLERS, sample
 from pyinfer.errors import InputError
 from pyinfer.run import Run
@@ -71,7 +72,9 @@ class StanRow:
         return self.name
 
     def timed(self, problem: Problem, seed: int, count_gradients: bool = True) -> Run:
-        run = self.longer(problem, 1000, seed)
+        run = self.longer(problem, 1000, seed, digits=USUAL_DIGITS)  # Stan is charged for no digits that are not needed
+        if lacks_digits(run):
+            run = self.longer(problem, 1000, seed)
         if not count_gradients:
             return run
         # The same seed repeats the warm-up, this time written out and off the clock.
@@ -131,11 +134,20 @@ def find_row(sampler: str | Callable[..., Any], time_limit: float | None = None)
     raise InputError(f"unknown sampler {sampler!r}; choose from {known}, or give file.py:name")
 
 
+def find_rows(samplers: Iterable[str | Callable[..., Any]], time_limit: float | None = None) -> list[Row]:
+    """One row for each sampler, however often it is given. Different functions of one name are numbered."""
+    rows: dict[str, Row] = {}
+    for row in (find_row(sampler, time_limit) for sampler in samplers):
+        if isinstance(row, PluginRow) and all(getattr(other, "code", None) != row.code for other in rows.values()):
+            row = replace(row, name=unused_name(row.name, rows))
+        rows.setdefault(row.name, row)
+    return list(rows.values())
+
+
 def default_stan_rows(problem: Problem, with_ode: bool) -> list[str]:
+    metrics = problem.stan_metrics if problem.target.dim <= DENSE_STAN_UP_TO else ("diag_e",)
     return [
         name
         for name, row in STAN_ROWS.items()
-        if row.form in problem.programs
-        and (row.form != "ode" or with_ode)
-        and (row.metric == "diag_e" or problem.target.dim <= DENSE_STAN_UP_TO)
+        if row.form in problem.programs and (row.form != "ode" or with_ode) and row.metric in metrics
     ]

@@ -27,6 +27,8 @@ from pyinfer.parameters import Array, blocks
 from pyinfer.run import Run, Seconds
 from pyinfer.target import Target
 
+ALL_DIGITS, USUAL_DIGITS = 18, 8
+
 
 class CmdStanProgram:
     def __init__(self, program: Program) -> None:
@@ -49,7 +51,7 @@ class CmdStanProgram:
         with TemporaryDirectory() as folder:
             output = Path(folder) / "output.csv"
             command = [str(self.executable), *arguments, "data", f"file={self._data}"]
-            command += ["output", f"file={output}", "sig_figs=18"]
+            command += ["output", f"file={output}", f"sig_figs={ALL_DIGITS}"]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if done.returncode == 0:
                 return read_stan_csv(output), ""
@@ -83,7 +85,14 @@ class CmdStanProgram:
         return np.concatenate(values), np.concatenate(gradients)
 
     def sample(
-        self, target: Target, name: str, draws: int, seed: int, count_gradients: bool = False, **settings: Any
+        self,
+        target: Target,
+        name: str,
+        draws: int,
+        seed: int,
+        count_gradients: bool = False,
+        digits: int = ALL_DIGITS,
+        **settings: Any,
     ) -> Run:
         """Four chains from the starts that our samplers use with this seed.
 
@@ -104,6 +113,7 @@ class CmdStanProgram:
                     output_dir=folder,
                     show_progress=False,
                     refresh=10**6,
+                    sig_figs=digits,
                     **settings,
                 )
             except RuntimeError as error:
@@ -128,3 +138,11 @@ class CmdStanProgram:
                 is_array = re.search(as_array, self.program.parameters_block)
                 values[parameter.name] = np.atleast_1d(block) if is_array else block
         return values
+
+
+def lacks_digits(run: Run) -> bool:
+    """Whether USUAL_DIGITS would blur a sampled parameter by over a thousandth of its sd."""
+    draws = run.draws[..., run.sampled]
+    mean, sd = draws.mean(axis=(0, 1)), draws.std(axis=(0, 1))
+    is_structural = (sd == 0) & (mean == 1)  # as on a correlation matrix's diagonal
+    return bool(((np.abs(mean) > 10.0 ** (USUAL_DIGITS - 4) * sd) & ~is_structural).any())

@@ -1,6 +1,7 @@
 """A Stan program's own density as a `Target`, through BridgeStan's C interface."""
 
 import json
+import re
 import threading
 import warnings
 from collections.abc import Callable
@@ -27,7 +28,7 @@ from pyinfer.target import Target
 _WRITING_ROWS = threading.Lock()  # a stanli model has one working space for it
 
 
-def explain(error: Exception, where: str) -> InputError:
+def explain(error: Exception, where: str, code: str = "") -> InputError:
     """Stan's own message, with what to do about it."""
     message = str(error).strip().replace("'string'", repr(where))
     if "old array syntax" in message or "removed in Stan 2.33" in message:
@@ -35,7 +36,12 @@ def explain(error: Exception, where: str) -> InputError:
             "\nStan 2.33 removed this syntax. Write `array[N] real x;` for `real x[N];`, or update the whole file "
             "with the stanc of CmdStan 2.32: stanc --auto-format --canonicalize=deprecations model.stan"
         )
-    elif "unsupported" in message.lower():
+    elif "tuple(" in "".join(code.split()) and re.search("STuple|malformed sized|[Tt]uple.*unsupported", message):
+        message = (
+            "stanli, which gives pyinfer Stan's density in-process, cannot run a program that declares tuples. Declare "
+            "their parts as separate variables, or build it with BridgeStan and pass --library model_model.so"
+        )
+    elif "unsupported" in message.lower() or message.startswith("mir:"):
         message = message.split(" | in: ")[0] + (
             "\nstanli, which gives pyinfer Stan's density in-process, cannot run this program. Build it with "
             "BridgeStan and pass the library: --library model_model.so"
@@ -68,6 +74,7 @@ class StanTarget(Target):
         self.unconstrained_names: list[str] = model.param_unc_names()
         self.parameters, self._order = group_columns(self.stan_names, derived_from=model.param_num())
         self.cost, self.identity = 0.5 + 0.02 * self.dim + 2e-4 * len(program.data_json), program.fingerprint
+        self.trusts_gradient = True
         self.is_thread_safe = "STAN_THREADS=true" in model.model_info()
 
     @cached_property
@@ -82,7 +89,7 @@ class StanTarget(Target):
             data = json.loads(self.program.data_json)
             return stanli.bridgestan_model(stan_code=self.program.code, data=data, capture_stan_prints=False)
         except (RuntimeError, OSError, AttributeError, ValueError) as error:
-            raise explain(error, str(self.library or self.where)) from error
+            raise explain(error, str(self.library or self.where), self.program.code) from error
 
     @cached_property
     def _native(self) -> Any:
@@ -96,7 +103,9 @@ class StanTarget(Target):
     def _row_writer(self) -> RowWriter:
         import stanli
 
-        if self.library is None and stanli._lib.stanli_wa_n_columns(self._native._m) == self.columns:
+        # stanli's own writer sets up no autodiff for its thread. A solver needs that, and takes a user's function.
+        is_safe = self.library is None and not self.program.has_functions
+        if is_safe and stanli._lib.stanli_wa_n_columns(self._native._m) == self.columns:
             return stanli_row_writer(stanli._lib, self._native._m)
         return bridgestan_row_writer(self.model)
 

@@ -19,6 +19,7 @@ from pyinfer.readers.cells import read_text
 _PACKAGE = Path(__file__).parents[1]
 STAN = (_PACKAGE if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent) / "stan"
 _INCLUDE = re.compile(r'^[ \t]*#include\s*(?:"([^"]+)"|\'([^\']+)\'|<([^>]+)>|(\S+))', re.MULTILINE)
+_NOT_FINITE = re.compile(r'(?<=[\[ :,])"?(?:(-)|\+)?(?:(inf(?:inity)?)|nan)"?(?=[,\]}])', re.IGNORECASE)
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
@@ -55,12 +56,18 @@ class Program:
     def data_json(self) -> str:
         """Only what the program mentions: a model's programs share one dictionary, and parts of it are large."""
         words = set(re.findall(r"\w+", self.code))
-        return dump_stan_json({name: value for name, value in self.data.items() if name in words})
+        text = dump_stan_json({name: value for name, value in self.data.items() if name in words})
+        # Strict JSON has no words for these, and each of Stan's parsers takes them in this spelling.
+        return _NOT_FINITE.sub(lambda match: f'"{match[1] or ""}Infinity"' if match[2] else '"NaN"', text)
 
     @cached_property
     def parameters_block(self) -> str:
         block = re.search(r"(?:^|\})\s*parameters\s*\{([^}]*)\}", self.code)
         return block[1] if block else ""
+
+    @property
+    def has_functions(self) -> bool:
+        return bool(re.match(r"\s*functions\b", self.code))
 
     @property
     def uses_solver(self) -> bool:

@@ -13,7 +13,7 @@ from scipy.stats import binom
 
 from compare.bench.pool import Cell, Group, run_groups
 from compare.judge.differences import INTERVAL_Z
-from compare.judge.verdict import AGREE, DISAGREE, INCONCLUSIVE, LEVEL_WITHOUT_RERUN, Verdict
+from compare.judge.verdict import AGREE, DISAGREE, INCONCLUSIVE, LEVEL_WITHOUT_RERUN, Verdict, out_of_time
 from compare.problems import Problem, load_problem
 from compare.rows.registry import OwnRow, PluginRow, Row, find_row
 from compare.seeds import DEFAULT_SEED, derive_seed
@@ -47,7 +47,7 @@ def calibrate(
     time_limit: float = 600.0,
     scheduler: str | None = None,
 ) -> Calibration:
-    problem = load_problem(problem) if isinstance(problem, str) else problem
+    problem = problem if isinstance(problem, Problem) else load_problem(problem)
     row = find_row(sampler)
     check_count("simulations", simulations, 20)
     if not hasattr(problem.model, "simulate"):
@@ -60,8 +60,10 @@ def calibrate(
     cells = [Cell(str(i), _ranks, (problem, row, seeds[i : i + BATCH])) for i in range(0, simulations, BATCH)]
     results: dict[str, Any] = {}
     run_groups([Group([cell], time_limit) for cell in cells], results.__setitem__, scheduler)
-    if errors := [result["error"] for result in results.values() if "error" in result]:
+    if errors := [result["error"] for result in results.values() if "error" in result and "timed_out" not in result]:
         raise WorkFailed(f"calibration failed: {errors[0]}")
+    if late := [result["error"] for result in results.values() if "timed_out" in result]:
+        return Calibration(**out_of_time(late[0]).record())
     ranks = np.concatenate([results[cell.key]["ranks"] for cell in cells])
     unmixed = sum(result["unmixed"] for result in results.values())
     return judge_ranks(ranks, [*problem.target.names[: problem.target.dim], LOG_DENSITY], unmixed)

@@ -40,7 +40,7 @@ def features(z: Array) -> Array:
         (np.abs(z) < ndtri(0.75)) - 0.5,
         excess[:, 1:] * excess[:, :-1],
     )
-    weights = (np.full(part.shape[1], 1 / part.shape[1]) for part in pooled)
+    weights = (np.full(part.shape[1], 1 / max(part.shape[1], 1)) for part in pooled)
     return np.column_stack([z, excess, z[:, 1:] * z[:, :-1], *map(np.matmul, pooled, weights)])
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from compare.judge.verdict import AGREE, DISAGREE, INCONCLUSIVE, Verdict
 from compare.validation.targets import exact_target
+from pyinfer.checks import describe_derivative, noise_level, worst_derivative
 from pyinfer.errors import InputError
 from pyinfer.evaluator import Evaluator, central_differences
 from pyinfer.parameters import Array
@@ -35,27 +36,16 @@ def check_gradient(
     rng = np.random.default_rng(seed)
     places = [target.initial_point(rng) for _ in range(10)] if rows is None else list(target.unconstrain(rows))
 
-    worst, message, checked = 0.0, "", 0
-    for x in places:
-        value, given = target.log_prob_and_grad(x)
-        # No one step suits every scale, so each coordinate is judged by the step that treats it best.
-        estimates = np.array([central_differences(target.log_prob, x, step) for step in (1e-3, 1e-5, 1e-7)])
-        if not (np.isfinite(value) and np.isfinite(estimates).any(axis=0).all()):
-            continue
-        checked += 1
-        size = np.abs(estimates) + 1e-6 * np.nanmax(np.abs(estimates)) + 1e-8 * (1 + abs(value))
-        errors = np.nan_to_num(np.abs(given - estimates) / size, nan=np.inf).min(axis=0)
-        if errors.max() > worst:
-            i, worst = int(errors.argmax()), float(errors.max())
-            message = (
-                f"the derivative by {target.names[i]} is {given[i]:.6g}, but differences give {estimates[1, i]:.6g}"
-            )
-            message += f", at {np.array2string(target.constrain(x), precision=4, threshold=8)}"
-    if not checked:
+    found = [(x, *worst_derivative(target, x)) for x in places if np.isfinite(target.log_prob(x))]
+    found = [entry for entry in found if not np.isnan(entry[2].error)]
+    if not found:
         return Verdict(INCONCLUSIVE, "the density is not finite around any of the points")
-    if worst > 10 * TOLERANCE:
-        return Verdict(DISAGREE, message)
-    return Verdict(AGREE, f"the gradient matches finite differences at {checked} points, to {worst:.1g}")
+    x, coordinate, slope = max(found, key=lambda entry: entry[2].error)
+    if slope.error > 10 * TOLERANCE:
+        return Verdict(DISAGREE, describe_derivative(target, x, coordinate, slope))
+    if any(noise_level(target.log_prob, x) > TOLERANCE * 1e-3 * (1 + abs(target.log_prob(x))) for x, *_ in found):
+        return Verdict(INCONCLUSIVE, "the density is too noisy for finite differences; is it in single precision?")
+    return Verdict(AGREE, f"the gradient matches finite differences at {len(found)} points")
 
 
 def check_integrator(integrator: Integrator, *, order: int = 2, seed: int = 1) -> Verdict:

@@ -4,33 +4,51 @@ import math
 from dataclasses import dataclass
 
 from compare.judge.differences import Differences
-from compare.judge.verdict import AGREE, DISAGREE, INCONCLUSIVE, LEVEL, seen_errors
-from compare.validation.targets import TARGETS
+from compare.judge.verdict import AGREE, DISAGREE, INCONCLUSIVE, seen_errors
+from compare.validation.targets import Entry
 from compare.validation.trials import Trial
 from compare.workers import Declined, OutOfTime, WorkFailed
 
 NOT_TESTED = "not tested"
 
 
-@dataclass
+@dataclass(eq=False)
 class Progress:
     """What is known on one target."""
 
     name: str
+    entry: Entry
     trial: Trial | None = None
-    share: float = 0.0  # of the full budget, that `trial` had
     count: int = 0
     suspects: Differences | None = None
     bias: str = ""
-    found: Differences | None = None
     failure: WorkFailed | None = None
     was_cut_short: bool = False
+    is_finished: bool = False  # it has had all the trials that it is due
 
     @property
     def is_fatal(self) -> bool:
         """Whether the sampler cannot even run on a core target."""
-        timed_out_later = isinstance(self.failure, OutOfTime) and self.trial is not None
-        return self.failure is not None and TARGETS[self.name].is_core and not timed_out_later
+        return self.entry.is_core and self.failure is not None and not isinstance(self.failure, OutOfTime)
+
+    @property
+    def has_stalled(self) -> bool:
+        return self.trial is not None and bool(self.trial.stuck) and not (self.bias or self.was_cut_short)
+
+    @property
+    def has_broken_down(self) -> bool:
+        """Whether the latest trial is so far off that a longer one may show it for certain."""
+        trial = self.trial
+        return trial is not None and self._must_mix and (trial.is_frozen or not 0.02 < trial.mean_square < 8)
+
+    @property
+    def _must_mix(self) -> bool:
+        return "unit normal" in (self.name, self.entry.twin) or self.name == "correlated normal"
+
+    @property
+    def calls(self) -> int:
+        """Of the latest trial, after warm-up."""
+        return self.trial.evaluations - self.trial.setup_evaluations if self.trial else 0
 
     def affordable(self, seconds: float) -> float:
         """The density calls, after warm-up, that fit into `seconds` with some to spare."""
@@ -38,40 +56,40 @@ class Progress:
             return math.inf if seconds > 0 else 0.0
         return 0.8 * seconds * self.trial.evaluations / self.trial.seconds - self.trial.setup_evaluations
 
-    def update(self, trial: Trial, share: float, level: float) -> None:
-        earlier, suspects, self.trial, self.share, self.suspects = (self.trial, self.suspects, trial, share, None)
+    def update(self, trial: Trial, level: float) -> None:
+        earlier, suspects, self.trial, self.suspects = self.trial, self.suspects, trial, None
         self.count += 1
-        self.bias = trial.fault or _breakdown(self.name, earlier, trial)
-        if trial.differences is not None and not self.bias:
+        self.bias = trial.fault or (_breakdown(earlier, trial, self.name) if earlier and self._must_mix else "")
+        if trial.differences is not None and not (self.bias or trial.excuse):
             if suspects is not None and len(found := trial.differences.confirmed(suspects, level)):
-                self.bias, self.found = found.describe(), found
+                self.bias = found.describe()
             elif len(found := trial.differences.significant(level)):
                 self.suspects = found
 
-    def outcome(self) -> tuple[str, str]:
+    def outcome(self, level: float) -> tuple[str, str]:
         trial = self.trial
         if self.bias:
             return DISAGREE, self.bias
         if self.failure is not None and (trial is None or not isinstance(self.failure, OutOfTime)):
-            # A sampler may decline NaN, or 50 dimensions. But a wall is in most priors, and a crash is a bug.
-            is_excused = isinstance(self.failure, OutOfTime) or (
-                isinstance(self.failure, Declined) and self.name != "hard wall"
-            )
-            return NOT_TESTED if is_excused else INCONCLUSIVE, str(self.failure)
+            # A sampler may decline NaN, or 300 dimensions. But a wall is in most priors, and a crash is a bug.
+            is_declined = isinstance(self.failure, Declined) and not self.entry.must_run
+            return NOT_TESTED if is_declined or isinstance(self.failure, OutOfTime) else INCONCLUSIVE, str(self.failure)
         if self.suspects is not None:
             return INCONCLUSIVE, f"{self.suspects.describe()}, which no fresh trial has confirmed"
-        if trial is None or trial.stuck or trial.differences is None:
-            return NOT_TESTED, trial.stuck if trial else "it was not reached"
+        if trial is None:
+            return NOT_TESTED, "it was not reached"
+        if trial.stuck or trial.differences is None:
+            return NOT_TESTED, trial.stuck
+        if len(trial.differences.significant(level)):
+            return NOT_TESTED, trial.excuse
         if trial.differences.reach.max() > 1:
-            return (NOT_TESTED, f"no bias was found, but an ESS of {trial.ess:,.0f} is too small to show agreement")
-        return AGREE, f"it could have seen {seen_errors(trial.differences.sensitivity(LEVEL / len(TARGETS)))}"
+            return NOT_TESTED, f"no bias was found, but an ESS of {trial.ess:,.0f} is too small to show agreement"
+        return AGREE, f"it could have seen {seen_errors(trial.differences.sensitivity(level))}"
 
 
-def _breakdown(name: str, earlier: Trial | None, trial: Trial) -> str:
+def _breakdown(earlier: Trial, trial: Trial, name: str) -> str:
     """Failures too gross for any error bar, seen in two trials running."""
-    if earlier is None or not TARGETS[name].is_core:
-        return ""
-    if earlier.is_frozen and trial.is_frozen and name == "unit normal":
+    if earlier.is_frozen and trial.is_frozen and name != "correlated normal":
         return "it never moves"
     before, now = earlier.mean_square, trial.mean_square
     if trial.differences is None and (8 < before < now / 1.3 or (before > 1e9 and now > 1e9)):

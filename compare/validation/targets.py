@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from scipy import special
 
 from pyinfer.engine.vectors import pack
@@ -16,10 +17,13 @@ from pyinfer.parameters import Array
 from pyinfer.target import Target
 
 SCORE_LIMIT = 1e6
+START_SCORES = -1.5, 2.5  # too wide and off-centre, so that a sampler has to find the target
+LOW_LOG_DENSITY, HIGH_LOG_DENSITY = -3e7, 2e3  # as many observations give, and a few precise ones
+LEAST_CROSSINGS = 10
 
 
 class ExactTarget(Target):
-    """Chains start from exact draws, so no bias can be put down to a short burn-in."""
+    """`points` turns normal scores into exact draws, and `scores` turns them back."""
 
     def __init__(
         self, density: Any, dim: int, data: Any, scores: Callable[[Array], Array], points: Callable[[Array], Array]
@@ -27,18 +31,26 @@ class ExactTarget(Target):
         super().__init__(density, dim, data=data)
         self._scores, self.points = scores, points
 
-    def initial_point(self, rng: np.random.Generator) -> Array:
-        return self.points(rng.standard_normal(self.dim))
+    def initial_point(self, rng: Generator) -> Array:
+        return self.points(rng.uniform(*START_SCORES, self.dim))
+
+    def exact_draws(self, rng: Generator, count: int) -> Array:
+        return self.points(rng.standard_normal((count, self.dim)))
 
     def scores(self, x: Array) -> Array:
         """NaN for a point outside the support."""
         with np.errstate(all="ignore"):
             return np.clip(self._scores(x), -SCORE_LIMIT, SCORE_LIMIT)
 
+    @cached_property
+    def expected_features(self) -> tuple[Array | float, Array | float]:
+        """The features' means under the target, and the errors of those."""
+        return 0.0, 0.0
 
-def _scaled(sds: list[float]) -> ExactTarget:
+
+def _scaled(sds: list[float], level: float = 0.0) -> ExactTarget:
     sd = np.array(sds, dtype=float)
-    return ExactTarget(shapes.scaled_normal, sd.size, sd**-2, lambda x: x / sd, lambda z: z * sd)
+    return ExactTarget(shapes.scaled_normal, sd.size, np.append(sd**-2, level), lambda x: x / sd, lambda z: z * sd)
 
 
 def _correlated(correlation: float) -> ExactTarget:
@@ -48,11 +60,13 @@ def _correlated(correlation: float) -> ExactTarget:
     return ExactTarget(gaussian_density, 2, data, lambda x: (x - mean) @ inverse.T, lambda z: mean + z @ factor.T)
 
 
+def normal_scores(probabilities: Array) -> Array:
+    return special.ndtri(np.clip(probabilities, 1e-300, 1 - 1e-16))
+
+
 def _by_cdf(density: Any, cdf: Callable[[Array], Array], quantile: Callable[[Array], Array]) -> ExactTarget:
-    """Two independent coordinates of one law."""
-    return ExactTarget(
-        density, 2, (), lambda x: special.ndtri(np.clip(cdf(x), 1e-300, 1 - 1e-16)), lambda z: quantile(special.ndtr(z))
-    )
+    """Two independent coordinates."""
+    return ExactTarget(density, 2, (), lambda x: normal_scores(cdf(x)), lambda z: quantile(special.ndtr(z)))
 
 
 def _heavy_tails() -> ExactTarget:
@@ -93,29 +107,92 @@ def _banana() -> ExactTarget:
     return ExactTarget(shapes.banana, 2, (), lambda x: bent(x, -1), lambda z: bent(z, 1))
 
 
+def _funnel() -> ExactTarget:
+    def widths(log_variance: Array) -> Array:
+        return np.where(np.arange(3) == 0, shapes.FUNNEL_SD, np.exp(log_variance / 2))
+
+    return ExactTarget(
+        shapes.funnel, 3, (), lambda x: x / widths(x[..., :1]), lambda z: z * widths(shapes.FUNNEL_SD * z[..., :1])
+    )
+
+
+def _unequal_modes() -> ExactTarget:
+    masses, centers, sds = np.transpose(shapes.MODES)
+
+    def cdf(x: Array) -> Array:
+        return special.ndtr((x[..., None] - centers) / sds) @ masses
+
+    def quantile(p: Array) -> Array:
+        low, high = np.full_like(p, -20.0), np.full_like(p, 20.0)
+        for _ in range(60):
+            is_below = cdf(middle := (low + high) / 2) < p
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        return high
+
+    return ExactTarget(
+        shapes.two_modes,
+        2,
+        (),
+        lambda x: np.stack([normal_scores(cdf(x[..., 0])), x[..., 1]], axis=-1),
+        lambda z: np.stack([quantile(special.ndtr(z[..., 0])), z[..., 1]], axis=-1),
+    )
+
+
+def _stays_in_a_mode(z: Array) -> str:
+    crossings = np.diff(z[..., 0] < special.ndtri(shapes.MODES[0][0]), axis=1).sum(axis=1)
+    return "it seldom or never crosses between the modes" if crossings.min() < LEAST_CROSSINGS else ""
+
+
+def _misses_an_end(z: Array) -> str:
+    for end, is_there in ("neck", z[..., 0] < -2.5), ("mouth", z[..., 0] > 2.5):
+        if is_there.mean() < special.ndtr(-2.5):
+            return f"it does not get far enough into the funnel's {end}"
+    return ""
+
+
 @dataclass(frozen=True)
 class Entry:
     make: Callable[[], ExactTarget]
-    hint: str = ""  # what a bias here, and not on the plain normals, suggests
     is_core: bool = False  # an overall `agree` needs agreement here, and not just the absence of bias
+    twin: str = ""  # a target that no right sampler finds easier, so that stalling here alone is a fault
+    must_run: bool = False  # no sampler may decline it
+    cause: str = ""  # of a bias that shows here and nowhere else
+    # From chains of scores, why a difference may be no more than a local sampler's limit; empty if it cannot be.
+    out_of_reach: Callable[[Array], str] = lambda z: ""
 
 
+_BY_LEVEL = "only a constant in the log density differs from the unit normal. Is it exponentiated, or held in 32 bits?"
 TARGETS = {
-    "unit normal": Entry(lambda: _scaled([1, 1]), is_core=True),
-    "correlated normal": Entry(
-        lambda: _correlated(0.75), "is a Cholesky factor transposed, or the U-turn test wrong?", True
+    "unit normal": Entry(partial(_scaled, [1, 1]), is_core=True),
+    "correlated normal": Entry(partial(_correlated, 0.75), is_core=True),
+    "low log density": Entry(
+        partial(_scaled, [1, 1], LOW_LOG_DENSITY), twin="unit normal", must_run=True, cause=_BY_LEVEL
     ),
-    "narrow ridge": Entry(lambda: _correlated(0.98), "trees are deep here: is the U-turn test the same both ways?"),
-    "5-d normal": Entry(lambda: _scaled([1] * 5), "does a factor that depends on the dimension have the wrong power?"),
-    "badly scaled normal": Entry(lambda: _scaled([0.02, 0.2, 1, 5]), "is the metric applied consistently?"),
-    "50-d normal": Entry(
-        lambda: _scaled([1] * 50), "does a factor that depends on the dimension have the wrong power?"
+    "high log density": Entry(
+        partial(_scaled, [1, 1], HIGH_LOG_DENSITY), twin="unit normal", must_run=True, cause=_BY_LEVEL
     ),
-    "heavy tails": Entry(_heavy_tails, "is a step or a gradient clipped, or a search cut short?"),
-    "skewed": Entry(_skewed, "does the proposal assume symmetry, or depend on the state without a correction?"),
-    "hard wall": Entry(_wall, "are proposals redrawn or clipped at a bound? They must be rejected"),
-    "banana": Entry(_banana, "does the step depend on the state without a correction?"),
-    "NaN region": Entry(_undefined_region, "is a NaN density rejected? min(1, nan) is 1, and nan < x is false"),
+    "narrow ridge": Entry(partial(_correlated, 0.98)),
+    "5-d normal": Entry(partial(_scaled, [1] * 5)),
+    "badly scaled normal": Entry(partial(_scaled, [0.02, 0.2, 1, 5])),
+    "50-d normal": Entry(partial(_scaled, [1] * 50)),
+    "300-d normal": Entry(partial(_scaled, [1] * 300)),
+    "heavy tails": Entry(_heavy_tails),
+    "skewed": Entry(_skewed),
+    "hard wall": Entry(
+        _wall, must_run=True, cause="a proposal outside the support must be rejected, and stored as such"
+    ),
+    "banana": Entry(_banana),
+    "NaN region": Entry(
+        _undefined_region,
+        twin="hard wall",
+        cause="a NaN density must count as a rejection, in tuning too: min(1, nan) is 1, and nan < x is false",
+    ),
+    "unequal modes": Entry(
+        _unequal_modes,
+        cause="each mode must get draws in proportion to its mass; check the moves between modes, or the weights",
+        out_of_reach=_stays_in_a_mode,
+    ),
+    "funnel": Entry(_funnel, out_of_reach=_misses_an_end),
 }
 
 

@@ -19,17 +19,19 @@ from compare.rows.plugin import (
 )
 from compare.user_code import UserCode
 from compare.validation.features import MARGINS, block_means, labels
-from compare.validation.targets import ExactTarget, exact_target
+from compare.validation.targets import TARGETS, Entry, ExactTarget, exact_target
 from compare.workers import WorkFailed
-from pyinfer.diagnostics import MAX_RHAT, arviz, find_faults, mcse_of_mean
+from pyinfer.diagnostics import MAX_RHAT, arviz, find_faults, find_twins, mcse_of_mean
 from pyinfer.driver import SAMPLERS, chain_generators, sample
-from pyinfer.parameters import Array
+from pyinfer.parameters import Array, Parameter
 from pyinfer.run import Run
 
 PATHS, CHAINS = 300, 8
 LEAST_CHAIN_ESS = 100
 WARMUP = 400
+BURN_IN = 0.1  # of each chain; at LEAST_CHAIN_ESS that is ten times as long as it remembers its start
 LEAST_DRAWS = 250
+MEMORY_Z = 5.2  # the correlation of a path's ends, in errors; a little more where there are more to look at
 MAX_VALUES = 40_000_000
 Subject = str | UserCode | Callable[..., Any]
 
@@ -42,40 +44,46 @@ class Trial:
     fault: str = ""  # broken beyond doubt
     stuck: str = ""  # why nothing can be said; a fault on the unit normal if `is_frozen`
     is_frozen: bool = False
+    excuse: str = ""  # why a difference would be no proof of bias
+    shares_a_seed: bool = False
+    lost_rows: bool = False
     differences: Differences | None = None  # set if their errors can be trusted
     ess: float = 0.0
+    mean_score: float = 0.0
     mean_square: float = 1.0  # of the scores
     repeat_share: float = 0.0
     setup_evaluations: int = field(default=0, repr=False)  # those of warm-up, which do not grow with the draws
 
 
 def run_trial(
-    subject: Subject, is_kernel: bool, name: str, budget: int, earlier: Trial | None, seed: int, seconds: float
+    subject: Subject, is_kernel: bool, where: str | Entry, budget: int, earlier: Trial | None, seed: int, seconds: float
 ) -> Trial:
     """`earlier` says what a transition costs; without it a short pilot finds out."""
-    target, start = exact_target(name), time.monotonic()
-    trial = earlier or _attempt(subject, is_kernel, target, 0, seed + 1, start + seconds)
+    entry, target = (TARGETS[where], exact_target(where)) if isinstance(where, str) else (where, where.make())
+    start = time.monotonic()
+    trial = earlier or _attempt(subject, is_kernel, entry, target, 0, seed + 1, start + seconds)
     cost = max(1.0, (trial.evaluations - trial.setup_evaluations) / trial.transitions)
     transitions = int(min(budget / cost, MAX_VALUES / target.dim))
     if earlier or (not trial.fault and (is_kernel or transitions > 1.5 * trial.transitions)):
         deadline, start = start + seconds, time.monotonic()
-        trial = _attempt(subject, is_kernel, target, transitions, seed, deadline)
+        trial = _attempt(subject, is_kernel, entry, target, transitions, seed, deadline)
     trial.seconds = time.monotonic() - start
     return trial
 
 
 def _attempt(
-    subject: Subject, is_kernel: bool, target: ExactTarget, transitions: int, seed: int, deadline: float
+    subject: Subject, is_kernel: bool, entry: Entry, target: ExactTarget, transitions: int, seed: int, deadline: float
 ) -> Trial:
     evaluator = TimedEvaluator(target, deadline)
     if is_kernel:
         paths = PATHS if transitions else 10
-        points = _exact_start_paths(load(subject), evaluator, paths, max(4, transitions // paths), seed)
+        points = _exact_start_paths(load(subject), target, evaluator, paths, max(4, transitions // paths), seed)
         trial = Trial(max(1, evaluator.evaluations), points[:, 1:, 0].size)
     else:
         draws = max(LEAST_DRAWS, transitions // CHAINS)
         points, evaluations = _chains(subject, evaluator, draws, seed)
         trial = Trial(max(1, evaluations), CHAINS * draws, setup_evaluations=evaluations * WARMUP // (WARMUP + draws))
+        trial.lost_rows = points.shape[1] < draws - 1
 
     z = target.scores(points)
     if not np.isfinite(points).all() or np.isnan(z).any():
@@ -84,9 +92,12 @@ def _attempt(
             f"it returned {np.array2string(bad, precision=4, threshold=6)}, where the density is zero or undefined"
         )
         return trial
-    trial.mean_square = float(np.mean(z[:, z.shape[1] // 2 :] ** 2))
+    trial.mean_score, trial.mean_square = (float(np.mean(z[:, z.shape[1] // 2 :] ** power)) for power in (1, 2))
     trial.repeat_share = 1 - float(np.diff(points, axis=1).any(axis=-1).mean())
-    (_judge_paths if is_kernel else _judge_chains)(trial, z, target)
+    if is_kernel:
+        _judge_paths(trial, z, target)
+    else:
+        _judge_chains(trial, z[:, int(BURN_IN * z.shape[1]) :], entry, target)
     return trial
 
 
@@ -102,13 +113,13 @@ def _chains(subject: Subject, evaluator: TimedEvaluator, draws: int, seed: int) 
 
 
 def _exact_start_paths(
-    kernel: Callable[..., Any], evaluator: TimedEvaluator, paths: int, length: int, seed: int
+    kernel: Callable[..., Any], target: ExactTarget, evaluator: TimedEvaluator, paths: int, length: int, seed: int
 ) -> Array:
     """(path, step, coordinate), with the exact start as step 0."""
     rng, shape = np.random.default_rng(seed), (evaluator.dim,)
     seed_global_generators(rng)
     points = np.empty((paths, length + 1, evaluator.dim))
-    points[:, 0] = [evaluator.initial_point(rng) for _ in range(paths)]
+    points[:, 0] = target.exact_draws(rng, paths)
 
     def walk() -> None:
         for path in points:
@@ -122,13 +133,14 @@ def _exact_start_paths(
                     x = np.array(x, dtype=float)
                 path[step] = x
 
-    guarded(walk)
+    guarded(walk, evaluator)
     return points
 
 
-def _differences(dim: int, means: Array, errors: Array) -> Differences:
-    kinds, names = map(np.array, labels(dim))
-    return Differences(kinds, names, means, errors, np.zeros(means.size), np.array([MARGINS[kind] for kind in kinds]))
+def _differences(target: ExactTarget, means: Array, errors: Array) -> Differences:
+    (kinds, names), (expected, its_errors) = map(np.array, labels(target.dim)), target.expected_features
+    margins = np.array([MARGINS[kind] for kind in kinds])
+    return Differences(kinds, names, means - expected, errors, its_errors + np.zeros(means.size), margins)
 
 
 def _least_ess(errors: Array, dim: int) -> float:
@@ -146,7 +158,7 @@ def _judge_paths(trial: Trial, z: Array, target: ExactTarget) -> None:
     with np.errstate(all="ignore"):  # widen the errors from a t's to a normal's
         t = np.abs(means / errors)
         errors *= np.nan_to_num(np.clip(t / -ndtri(stdtr(len(z) - 1, -t)), 1, None), nan=1.0)
-    trial.differences, trial.ess = _differences(target.dim, means, errors), _least_ess(errors, target.dim)
+    trial.differences, trial.ess = _differences(target, means, errors), _least_ess(errors, target.dim)
 
     # A kernel that stands still, or keeps the radius, passes every test of invariance.
     ends = np.concatenate(
@@ -156,16 +168,16 @@ def _judge_paths(trial: Trial, z: Array, target: ExactTarget) -> None:
     with np.errstate(all="ignore"):
         memory = np.nanmax(np.abs((ends[:, 0] * ends[:, 1]).mean(axis=0)) / ends.std(axis=0).prod(axis=0), initial=0)
     trial.is_frozen = trial.repeat_share == 1
-    if memory > 0.3:
+    if memory > (MEMORY_Z + 0.25 * np.log(target.dim / 2)) / np.sqrt(PATHS):
         trial.stuck = (
             f"it barely moves: after {z.shape[1] - 1:,} steps a path's correlation with its start is {memory:.2f}"
         )
 
 
-def _judge_chains(trial: Trial, z: Array, target: ExactTarget) -> None:
-    faults = find_faults(Run("trial", target.parameters, z))
-    if faults and "duplicates" in faults[0]:
-        trial.fault = faults[0]
+def _judge_chains(trial: Trial, z: Array, entry: Entry, target: ExactTarget) -> None:
+    faults = find_faults(Run("trial", (Parameter("x", (target.dim,)),), z))
+    if faults and trial.repeat_share < 1 and find_twins(z):
+        trial.fault, trial.shares_a_seed = faults[0], True
         return
     if faults or z.shape[1] < 20:
         trial.stuck, trial.is_frozen = (faults or ["it stored almost no draws"])[0], trial.repeat_share == 1
@@ -184,7 +196,10 @@ def _judge_chains(trial: Trial, z: Array, target: ExactTarget) -> None:
         ess_within = float(np.min(sizes / within[: sizes.size] ** 2))
     errors = np.fmax(within, between)
     trial.ess = min(_least_ess(errors, target.dim), ess_within)
-    if rhat_within < MAX_RHAT and ess_within >= LEAST_CHAIN_ESS * len(z):
-        trial.differences = _differences(target.dim, blocks.mean(axis=(1, 2)), errors)
+    trial.excuse = entry.out_of_reach(z)
+    # On a hard target, chains that differ may each be right but unfinished, as particles are that have yet to spread.
+    is_mixed = rhat_within < MAX_RHAT and (entry.is_core or rhat < MAX_RHAT)
+    if is_mixed and ess_within >= LEAST_CHAIN_ESS * len(z):
+        trial.differences = _differences(target, blocks.mean(axis=(1, 2)), errors)
     if trial.differences is None or not rhat < MAX_RHAT:
-        trial.stuck = f"it mixes too slowly: R-hat {rhat:.3f}, ESS {trial.ess:,.0f}"
+        trial.stuck = trial.excuse or f"it mixes too slowly: R-hat {rhat:.3f}, ESS {trial.ess:,.0f}"

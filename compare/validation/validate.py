@@ -13,17 +13,21 @@ from loky import cpu_count
 from compare.judge.verdict import LEVEL
 from compare.rows.plugin import accepts, as_sampler, load
 from compare.seeds import DEFAULT_SEED, derive_seed
-from compare.user_code import UserCode
+from compare.user_code import UserCode, unused_name
 from compare.validation.conclusion import Validation, conclude
+from compare.validation.own_target import KnownTarget, entry_for
 from compare.validation.progress import Progress
-from compare.validation.targets import TARGETS, exact_target
+from compare.validation.targets import TARGETS, Entry, exact_target
 from compare.validation.trials import Subject, Trial, run_trial
 from compare.workers import OutOfTime, WorkerPool, WorkFailed
 from pyinfer.driver import SAMPLERS
 from pyinfer.errors import InputError
 
-CORE_EVALUATIONS, OTHER_EVALUATIONS = 1_200_000, 400_000
-STAGES = (1 / 16, 1 / 4, 1.0)
+CORE_CALLS, OTHER_CALLS = 1_200_000, 400_000  # the most that a target gets, times the budget
+KERNEL_CORE_CALLS = 900_000  # a kernel spends none on warm-up
+FIRST_SHARE = 1 / 20  # of those, for its first trial
+# Beyond the core targets, trials grow to this ESS, or not at all if they could not reach what agreement needs.
+AMPLE_ESS, NEEDED_ESS = 6_000, 1_200
 FOLLOW_UPS, LONGEST_FOLLOW_UP = 2, 2.0  # of a suspicion: how many, and the most that one has of the budget
 TIME_LIMIT = 120.0
 
@@ -35,56 +39,103 @@ def validate(
     seed: int = DEFAULT_SEED,
     budget: float = 1.0,
     time_limit: float | None = TIME_LIMIT,
-    targets: Sequence[str] | None = None,
+    targets: Sequence[str | KnownTarget] | None = None,
 ) -> Validation:
     """Test a sampler, or with `kernel` one transition. `sampler` is a function, "file.py:name" or a built-in's name.
 
     `budget` multiplies the density calls. Trials run in worker processes, and stop growing when `time_limit`
-    seconds are near; with `time_limit=None` they run in this process, to the end.
+    seconds are near; with `time_limit=None` they run in this process, to the end. A `KnownTarget` among `targets`, or
+    one named as "file.py:name", is added. Built-in names there choose which to run, beside the two core ones.
     """
     if not 0 < budget < math.inf or not (time_limit is None or time_limit > 0):
         raise InputError("the budget and the time limit must be positive")
-    if unknown := set(targets or ()) - set(TARGETS):
-        raise InputError(f"unknown targets {sorted(unknown)}; choose from {', '.join(TARGETS)}")
     subject = _subject(sampler, kernel)
-    states = [Progress(name) for name in TARGETS if not targets or name in targets or TARGETS[name].is_core]
+    states = [Progress(name, entry) for name, entry in _entries(targets or ()).items()]
     with _lanes(subject, time_limit is not None) as (lanes, call):
-        deadline = time.monotonic() + (time_limit or math.inf)
-
-        def attempt(state: Progress, share: float) -> bool:
-            """Run one trial, of `share` of the budget or what there is time for. False if it would add nothing."""
-            is_core = TARGETS[state.name].is_core
-            full = budget * (CORE_EVALUATIONS if is_core else OTHER_EVALUATIONS)
-            # No one target may use up the others' time.
-            allowed = min(
-                deadline - time.monotonic(), (time_limit or math.inf) / (3 if is_core or state.suspects else 8)
-            )
-            size = min(share * full, state.affordable(allowed))
-            state.was_cut_short = size < share * full or isinstance(state.failure, OutOfTime)
-            done = state.trial.evaluations - state.trial.setup_evaluations if state.trial else 0
-            is_due = state.suspects is not None or (is_core and state.count == 1)  # whatever the size
-            is_worthwhile = size > 1.5 * done or (is_due and state.affordable(allowed) > 0.5 * done)
-            size = max(size, min(done, state.affordable(allowed)))
-            if state.failure or not is_worthwhile or any(other.bias or other.is_fatal for other in states):
-                return False
-            arguments = kernel, state.name, int(size), state.trial, derive_seed(seed, state.name, state.count), allowed
-            try:
-                state.update(call(allowed + 1, *arguments), size / full, LEVEL / len(states))
-            except WorkFailed as failure:
-                state.failure = failure
-            return True
-
-        def advance(state: Progress, share: float) -> None:
-            attempt(state, share)
-            for _ in range(FOLLOW_UPS):
-                if state.suspects is None or not attempt(state, min(4 * state.share, LONGEST_FOLLOW_UP)):
-                    break
-
-        for share in STAGES:
-            list(lanes.map(advance, states, [share] * len(states)))
+        schedule = _Schedule(states, call, kernel, seed, budget, time_limit or math.inf)
+        for stage in schedule.open, schedule.finish:
+            list(lanes.map(stage, states))
     if fatal := next((state for state in states if state.is_fatal), None):
         raise WorkFailed(f"the {'kernel' if kernel else 'sampler'} failed on the {fatal.name}: {fatal.failure}")
     return conclude(states, kernel)
+
+
+class _Schedule:
+    """Every target gets a short trial before any gets a long one, as most bugs show at once."""
+
+    def __init__(
+        self,
+        states: list[Progress],
+        call: Callable[..., Trial],
+        is_kernel: bool,
+        seed: int,
+        budget: float,
+        limit: float,
+    ) -> None:
+        self._states, self._call, self._is_kernel, self._seed, self._budget = states, call, is_kernel, seed, budget
+        self._limit, self._deadline = limit, time.monotonic() + limit
+
+    def open(self, state: Progress) -> None:
+        self._try(state, FIRST_SHARE * self._most(state))
+
+    def finish(self, state: Progress) -> None:
+        size = self._most(state)
+        if state.trial is not None and not (state.entry.is_core or state.has_broken_down):
+            reachable = max(state.trial.ess, 1) * size / max(state.calls, 1)
+            size *= min(1.0, AMPLE_ESS * max(1.0, self._budget) / reachable)
+            if reachable < NEEDED_ESS and not state.entry.twin:
+                size = size / 4 if self._is_kernel else 0  # a kernel's bias shows however slowly it mixes
+        self._try(state, size, is_due=state.entry.is_core or state.has_broken_down)
+        state.is_finished = not self._is_over
+
+    def _most(self, state: Progress) -> float:
+        core = KERNEL_CORE_CALLS if self._is_kernel else CORE_CALLS
+        return self._budget * (core if state.entry.is_core else OTHER_CALLS)
+
+    @property
+    def _is_over(self) -> bool:
+        """Testing goes on after a bias whose cause is known if no other target shows one."""
+        return any(state.is_fatal or (state.bias and not state.entry.cause) for state in self._states)
+
+    def _try(self, state: Progress, size: float, is_due: bool = False) -> None:
+        """One trial of about `size` density calls, and then fresh ones to follow up any suspicion."""
+        self._run_one(state, size, is_due)
+        for _ in range(FOLLOW_UPS):
+            if state.suspects is not None:
+                self._run_one(state, min(4 * state.calls, LONGEST_FOLLOW_UP * self._most(state)), True)
+
+    def _run_one(self, state: Progress, wanted: float, is_due: bool) -> None:
+        """Unless it `is_due`, a trial is skipped if it would be hardly longer than the last."""
+        if state.failure or state.bias or self._is_over:
+            return
+        # No one target may use up the others' time.
+        allowed = min(self._deadline - time.monotonic(), self._limit / (3 if is_due or state.entry.is_core else 10))
+        affordable = state.affordable(allowed)
+        state.was_cut_short = affordable < wanted and (wanted > 1.5 * state.calls or is_due)
+        if not (min(wanted, affordable) > 1.5 * state.calls or (is_due and affordable > 0.5 * state.calls)):
+            return
+        size, seed = min(max(wanted, state.calls), affordable), derive_seed(self._seed, state.name, state.count)
+        entry = state.name if state.name in TARGETS else state.entry
+        try:
+            trial = self._call(allowed + 1, self._is_kernel, entry, int(size), state.trial, seed, allowed)
+        except WorkFailed as failure:
+            state.failure, state.was_cut_short = failure, isinstance(failure, OutOfTime)
+        else:
+            state.update(trial, LEVEL / len(self._states))
+
+
+def _entries(targets: Sequence[str | KnownTarget]) -> dict[str, Entry]:
+    targets = [targets] if isinstance(targets, str | KnownTarget) else targets
+    named = {target for target in targets if isinstance(target, str) and ":" not in target}
+    if unknown := named - set(TARGETS):
+        raise InputError(f"unknown targets {sorted(unknown)}; choose from {', '.join(TARGETS)}, or give file.py:name")
+    entries = {name: entry for name, entry in TARGETS.items() if not named or name in named or entry.is_core}
+    for given in (target for target in targets if not (isinstance(target, str) and target in named)):
+        known = UserCode.find(given).load() if isinstance(given, str) else given
+        if not isinstance(known, KnownTarget):
+            raise InputError(f"a target of your own must be a compare.KnownTarget, not a {type(known).__name__}")
+        entries[unused_name(known.name, {*TARGETS, *entries})] = entry_for(known)
+    return entries
 
 
 def assert_valid(sampler: str | Callable[..., Any], **options: Any) -> Validation:

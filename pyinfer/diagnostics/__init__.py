@@ -1,10 +1,7 @@
 """Monte Carlo errors and health checks."""
 
 from pyinfer.diagnostics.estimates import (
-    QUANTILES,
-    Summary,
     acceptance_rate,
-    arviz,
     autocorrelation,
     bfmi,
     ess_of_mean,
@@ -13,7 +10,8 @@ from pyinfer.diagnostics.estimates import (
     summarise,
     summarise_draws,
 )
-from pyinfer.diagnostics.health import MAX_RHAT, check_health, find_faults, screen
+from pyinfer.diagnostics.health import MAX_RHAT, check_health, find_faults, find_twins, screen
+from pyinfer.diagnostics.summary import QUANTILES, Summary, arviz
 
 __all__ = [
     "MAX_RHAT",
@@ -26,6 +24,7 @@ __all__ = [
     "check_health",
     "ess_of_mean",
     "find_faults",
+    "find_twins",
     "mcse_of_mean",
     "screen",
     "smallest_ess",

@@ -4,28 +4,19 @@ ArviZ takes tiny values for constants, so draws are standardised before it sees 
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from loky import cpu_count
 
+from pyinfer.diagnostics.summary import QUANTILES, Summary, arviz, spacing, tail_shape
+from pyinfer.diagnostics.weighted import summarise_weighted
 from pyinfer.parameters import Array
 from pyinfer.run import Run
 
-QUANTILES = (0.05, 0.5, 0.95)
 MIN_DRAWS = 8
 _BLOCK_VALUES = 100_000  # columns are summarised in blocks of about this size, which stay in cache
-
-
-@cache
-def arviz() -> Any:
-    """ArviZ's array interface, imported late because that takes a second or two."""
-    from arviz_stats.base import array_stats
-
-    return array_stats
 
 
 def acceptance_rate(draws: Array) -> float:
@@ -58,54 +49,13 @@ def mcse_of_mean(values: Array, walkers: bool = False) -> Array:
     return values.std(axis=(-2, -1), ddof=1) / np.sqrt(ess_of_mean(values, walkers))
 
 
-@dataclass
-class Summary:
-    """One entry a scalar; quantile arrays have a row for each of QUANTILES. NaN marks what is undefined."""
-
-    names: Array
-    mean: Array
-    sd: Array
-    quantiles: Array
-    mcse_mean: Array
-    mcse_sd: Array
-    mcse_quantiles: Array
-    ess_bulk: Array
-    ess_tail: Array
-    ess_sd: Array
-    rhat: Array
-    tail_shape: Array  # Pareto k of the heavier tail: moments of order 1 / k and above are infinite
-    is_discrete: Array
-
-    @property
-    def ess(self) -> Array:
-        """The least of bulk, tail and sd ESS: bulk alone flatters antithetic chains."""
-        return np.fmin(np.fmin(self.ess_bulk, self.ess_tail), self.ess_sd)
-
-    def take(self, columns: Array | list[int]) -> "Summary":
-        return Summary(*(getattr(self, field.name)[..., columns] for field in fields(self)))
-
-    def table(self) -> Any:
-        import pandas as pd
-
-        columns = {"mean": self.mean, "sd": self.sd}
-        columns |= {f"{p:.0%}": row for p, row in zip(QUANTILES, self.quantiles, strict=True)}
-        columns |= {"mcse_mean": self.mcse_mean, "ess": self.ess, "r_hat": self.rhat}
-        return pd.DataFrame(columns, index=self.names)
-
-    @classmethod
-    def exact(cls, names: list[str], mean: Array, sd: Array, quantiles: Array | None = None) -> "Summary":
-        """Values known without Monte Carlo error."""
-        zero, endless = np.zeros(len(names)), np.full(len(names), np.inf)
-        quantiles = np.full((3, len(names)), np.nan) if quantiles is None else quantiles
-        errors = zero, zero, np.zeros_like(quantiles)
-        return cls(np.array(names), mean, sd, quantiles, *errors, endless, endless, endless, zero + 1, zero, zero > 0)
-
-
 _summaries: WeakKeyDictionary[Run, Summary] = WeakKeyDictionary()
 
 
 def summarise(run: Run) -> Summary:
-    if run not in _summaries:
+    if run not in _summaries and run.weights is not None:
+        _summaries[run] = summarise_weighted(run.draws, run.weights, run.names)
+    elif run not in _summaries:
         _summaries[run] = summarise_draws(run.draws, run.names, run.walkers)
     return _summaries[run]
 
@@ -131,6 +81,7 @@ def _summarise_block(values: Array, walkers: bool) -> tuple[Array, ...]:
     ordered = np.take_along_axis(flat, order, axis=1)
     magnitude = np.maximum(np.abs(ordered[:, [0, -1]]).max(axis=1), 1e-300)
     mean = flat.mean(axis=1)
+    mean = np.where(np.isfinite(mean), mean, (flat / magnitude[:, None]).mean(axis=1) * magnitude)
     varies = ordered[:, -1] - ordered[:, 0] > 4e-15 * magnitude
     sd = np.where(varies, (flat / magnitude[:, None]).std(axis=1) * magnitude, 0 * mean)
     quantiles = _quantiles(ordered, np.array(QUANTILES)[:, None])
@@ -156,9 +107,9 @@ def _summarise_block(values: Array, walkers: bool) -> tuple[Array, ...]:
             ess_quantiles[[0, 2]].min(axis=0),
             ess_sd,
             _rhat(scores, np.abs(values[good] - quantiles[1, good, None, None]), walkers),
-            [_tail_shape(column) if k > 5 else 0.0 for column, k in zip(z, kurtosis, strict=True)],
+            [tail_shape(column) if k > 5 else 0.0 for column, k in zip(z, kurtosis, strict=True)],
         )
-    return mean, sd, quantiles, results[0], results[1], results[2:5], *results[5:], is_discrete
+    return mean, sd, quantiles, results[0], results[1], results[2:5], *results[5:], is_discrete, spacing(ordered)
 
 
 def _quantiles(ordered: Array, p: Array) -> Array:
@@ -201,14 +152,6 @@ def _rhat(scores: Array, distances: Array, walkers: bool) -> Array:
     elif chains == 1:
         both = both[..., : draws // 2 * 2].reshape(2, len(scores), 2, -1)
     return np.fmax(*arviz().rhat(both, method="split"))
-
-
-def _tail_shape(z: Array) -> float:
-    # Rejections repeat a point, which the fit would take for the tail's shape.
-    distinct = np.unique(z)
-    if distinct.size < 100:
-        return 0.0
-    return float(np.nan_to_num(arviz().pareto_khat(distinct[None], r_eff=1.0, tail="both")))
 
 
 def smallest_ess(run: Run) -> float:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyinfer.diagnostics.estimates import MIN_DRAWS, summarise
+from pyinfer.parameters import Array
 from pyinfer.run import Run
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
 SCREENED_COLUMNS = 12
+NEAR_OVERFLOW = 1e250
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def check_health(run: Run) -> Health:
         doubts.append(f"{run.draws.shape[1]} draws a chain are too few to judge")
     if (summary.rhat >= MAX_RHAT).any():
         worst = np.nanargmax(summary.rhat)
-        doubts.append(f"the chains have not mixed: R-hat is {summary.rhat[worst]:.3f} for {run.names[worst]}")
+        doubts.append(f"the chains have not mixed: R-hat is {summary.rhat[worst]:.4g} for {run.names[worst]}")
     if (summary.ess < MIN_ESS).any():
         worst = np.nanargmin(summary.ess)
         doubts.append(f"too few effective draws: ESS is {summary.ess[worst]:.0f} for {run.names[worst]}")
@@ -56,6 +58,8 @@ def find_faults(run: Run) -> list[str]:
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         chain, draw, column = np.argwhere(~np.isfinite(draws))[0]
         return [f"chain {chain + 1} has {run.names[column]} = {draws[chain, draw, column]} at draw {draw + 1}"]
+    if (runaway := (np.maximum(high, -low).max(axis=0) > NEAR_OVERFLOW) & run.sampled).any():
+        return [f"{run.names[runaway.argmax()]} runs off to infinity, so the posterior is improper: it needs a prior"]
     if draws.shape[1] < MIN_DRAWS:
         return []
     still = low == high
@@ -66,13 +70,16 @@ def find_faults(run: Run) -> list[str]:
     continuous = (extent > 4e-15 * np.abs(high).max(axis=0)) & ((low % 1 != 0) | (high % 1 != 0)).any(axis=0)
     if (stuck := np.argwhere(still & continuous & run.sampled)).size:
         return [f"chain {stuck[0, 0] + 1} is frozen in {run.names[stuck[0, 1]]}, which moves elsewhere"]
+    twins = find_twins(draws[..., np.flatnonzero(continuous)[:8]])
+    return [f"chain {twins[1] + 1} duplicates chain {twins[0] + 1}: do they share a seed?"] if twins else []
 
-    # Chains that share a seed but not a start run together in the end, so compare their second halves.
+
+def find_twins(draws: Array) -> tuple[int, int] | None:
+    """Chains that share a seed but not a start run together in the end, so their second halves are compared."""
     seen: dict[bytes, int] = {}
-    columns = np.flatnonzero(continuous)[:8]
-    for chain in range(len(draws) if columns.size else 0):
-        late = (draws[chain, draws.shape[1] // 2 :][:, columns] - low[0, columns]) / extent[columns]
-        twin = seen.setdefault(np.round(late * 1e7).astype(np.int64).tobytes(), chain)
-        if twin != chain:
-            return [f"chain {chain + 1} duplicates chain {twin + 1}: do they share a seed?"]
-    return []
+    low, extent = draws.min(axis=(0, 1)), np.ptp(draws, axis=(0, 1))
+    for chain in range(len(draws) if extent.any() else 0):
+        late = (draws[chain, draws.shape[1] // 2 :] - low) / np.where(extent > 0, extent, 1.0)
+        if (twin := seen.setdefault(np.round(late * 1e7).astype(np.int64).tobytes(), chain)) != chain:
+            return twin, chain
+    return None

@@ -22,12 +22,10 @@ OPTIONS: dict[str, Any] = {
 
 @cache
 def _cache_location() -> str:
-    # numba notices edits to a function's own file only, so key the cache by every file that holds compiled code.
+    # numba notices edits to a function's own file only, but it also builds in helpers and constants from any other.
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if b"pyinfer.engine.jit" in source:
-            digest.update(source)
+        digest.update(path.read_bytes())
     return str(cache_folder() / "numba" / digest.hexdigest()[:16])
 
 

@@ -10,13 +10,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 from numba.np.arrayobj import populate_array
 
 from pyinfer.engine.jit import OPTIONS, inner, jit, own_cache
@@ -77,10 +78,19 @@ class CompiledDensity:
     def __init__(self, function: Callable[[Array, Array, Array], float]) -> None:
         self.function = function
 
+    @property
+    def is_ours(self) -> bool:
+        return self.function.__module__.startswith("pyinfer.")
+
+    @cached_property
+    def checked(self) -> Callable[[Array, Array, Array], float]:
+        """A slower build, which raises where the fast one would read or write past the end of an array."""
+        return _with_bounds_checks(self.function, {})
+
     @cached_property
     def _compiled(self) -> Any:
         # Only our own functions are cached: we cannot tell when the helpers of a user's function change.
-        if self.function.__module__.startswith("pyinfer."):
+        if self.is_ours:
             with own_cache():
                 return numba.cfunc(_DENSITY, cache=True, **OPTIONS)(self.function)
         return numba.cfunc(_DENSITY, error_model="numpy")(self.function)
@@ -89,9 +99,26 @@ class CompiledDensity:
         return Handle(self._compiled.address, np.array(data, dtype=float), self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.function.__module__.startswith("pyinfer."):
+        if self.is_ours:
             return _installed, (self.function.__module__, self.function.__name__)
         return CompiledDensity, (self.function,)
+
+
+def _with_bounds_checks(function: Any, rebuilt: dict[Any, Any]) -> Any:
+    """Compile a copy of `function` that calls checked copies of its compiled helpers too."""
+
+    def swapped(value: Any) -> Any:
+        if not is_jitted(value) or value.py_func.__module__.startswith("pyinfer."):
+            return value
+        return rebuilt.get(value.py_func) or _with_bounds_checks(value.py_func, rebuilt)
+
+    scope, cells = dict(function.__globals__), [CellType(cell.cell_contents) for cell in function.__closure__ or ()]
+    twin = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, tuple(cells))
+    rebuilt[function] = numba.njit(boundscheck=True, error_model="numpy")(twin)
+    scope |= {name: swapped(scope[name]) for name in function.__code__.co_names if name in scope}
+    for cell in cells:
+        cell.cell_contents = swapped(cell.cell_contents)
+    return rebuilt[function]
 
 
 def _installed(module: str, name: str) -> CompiledDensity:

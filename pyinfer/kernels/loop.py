@@ -53,7 +53,7 @@ def advance(
             return
         on_backup = kernel.backup_share > 0.0 and rng.random() < kernel.backup_share
         move = kernel.backup if on_backup else main
-        if lacks_gradient and move.kind != INDEPENDENCE:
+        if lacks_gradient and move.kind in (HMC, NUTS):
             evaluate(space, point, True)
         lacks_gradient = move.kind == INDEPENDENCE
         if move.kind == INDEPENDENCE:

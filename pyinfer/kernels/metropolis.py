@@ -23,9 +23,10 @@ def accept_or_stay(point: Array, proposal: Array, log_ratio: float, rng: Generat
 
 @inner
 def walk_transition(space: Space, move: Move, point: Array, scratch: Scratch, rng: Generator) -> Transition:
-    proposal = scratch.points[0]
-    for i in range(point.shape[1]):
-        proposal[Y, i] = point[Y, i] + move.step * rng.standard_normal()
-    log_ratio = evaluate(space, proposal, False) - point[LOG_DENSITY, 0]
-    _, probability = accept_or_stay(point, proposal, log_ratio, rng)
-    return Transition(probability, math.nan, math.nan, 1.0, 0.0, 0.0, probability)
+    proposal, total = scratch.points[0], 0.0
+    for _ in range(move.limit):
+        for i in range(point.shape[1]):
+            proposal[Y, i] = point[Y, i] + move.step * rng.standard_normal()
+        log_ratio = evaluate(space, proposal, False) - point[LOG_DENSITY, 0]
+        total += accept_or_stay(point, proposal, log_ratio, rng)[1]
+    return Transition(total / move.limit, math.nan, math.nan, float(move.limit), 0.0, 0.0, total / move.limit)

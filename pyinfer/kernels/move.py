@@ -19,7 +19,7 @@ class Move(NamedTuple):
     step: float
     length: float = 0.0  # HMC: mean integration time. INDEPENDENCE: degrees of freedom.
     jitter: float = 0.0  # HMC: the time is uniform within this fraction of `length`
-    limit: int = 1024  # HMC: most steps. NUTS: greatest depth. INDEPENDENCE: greatest radius.
+    limit: int = 1024  # WALK: steps. HMC: most steps. NUTS: greatest depth. INDEPENDENCE: greatest radius.
     rotate: bool = False  # use the integrator that is exact on a unit Gaussian
     halvings: int = 0  # HMC: how often a trajectory may be tried again with half the step
 

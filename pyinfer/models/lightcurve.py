@@ -1,6 +1,12 @@
-"""Cosmology from unstandardised light-curve fits, after Hilbe, de Souza and Ishida (2017), code 10.26.
+"""Cosmology from light-curve fits whose stretches and colours are noisy (March et al., arXiv 1102.3237).
 
-mb ~ normal(mu(z) + M + delta_M [massive host] - alpha x1 + beta color, sigma_int)
+True stretches and colours come from a Gaussian population, and are integrated out. For each supernova that leaves
+
+    v ~ normal(0, T)                                   v: the observed (x1, color), less the population's mean
+    r | v ~ normal(k' T^-1 v, s^2 - k' T^-1 k)         r: the Tripp residual, mb + alpha x1 - beta color - ...
+
+where T is the population's covariance plus the errors', s^2 the variance of r, and k its covariance with v.
+Surveys pick bluer and broader light curves further away, so the mean moves with log(1 + z), and with the host's mass.
 """
 
 import math
@@ -8,38 +14,79 @@ from typing import Any
 
 import numpy as np
 
-from pyinfer.cosmology import MAGNITUDES_PER_LOG, SPEED_OF_LIGHT
+from pyinfer.cosmology import SPEED_OF_LIGHT
+from pyinfer.engine.elementary import log
 from pyinfer.engine.jit import inline
-from pyinfer.engine.pointers import compiled_density
-from pyinfer.engine.vectors import part
-from pyinfer.models import hubble
-from pyinfer.models.reduction import compress
+from pyinfer.engine.pointers import as_matrix, compiled_density
+from pyinfer.engine.vectors import add_rows, fill, multiply, part
+from pyinfer.models import hubble, tripp
+from pyinfer.models.systematics import split_systematics
 from pyinfer.parameters import Array, Parameter
-from pyinfer.readers.supernovae import LightCurves
+from pyinfer.readers.lightcurves import LightCurves
 from pyinfer.target import Target
 
-MASSIVE_HOST = 10.0  # log10 of solar masses
-PRIOR_MEANS = (-20.0, 0.0, 0.0, 0.0)  # of M, alpha, beta and delta_M
-PRIOR_SDS = (5.0, 1.0, 10.0, 1.0)
-GAMMA_SHAPE = GAMMA_RATE = 0.001
-H0_SD = 5.0
-EXTRA = {
-    hubble.FLAT_LCDM: [],
-    hubble.FLAT_WCDM: [Parameter("w", lower=-2.0, upper=0.0)],
-    hubble.LCDM: [Parameter("omega_lambda", lower=-1.0, upper=2.0)],
-}
-COUNT, VARIANCES = hubble.OWN, hubble.OWN + 1
+# Places after that of M, in the vector of parameters.
+ALPHA, BETA, SIGMA, MEAN_X1, MEAN_COLOR, SPREAD, CORRELATION, SYSTEMATICS = 1, 2, 4, 5, 8, 11, 13, 14
+SIGMA_SD, POPULATION_SD = 1.0, 2.0  # of the priors
+FREES_H0, DESIGN, TRENDS, TABLE, WORK = range(hubble.OWN, hubble.OWN + 5)
+# Rows of TABLE: the observations, and the covariance of the errors of (m)agnitude, (s)tretch and (c)olour.
+X1, COLOR, MM, MS, MC, SS, SC, CC, TABLE_ROWS = range(9)
+TREND_NAMES = ("overall", "log(1+z)", "massive host")
 
 
 @inline
-def _log_likelihood(data: Array, sigma: float) -> tuple[float, float, float]:
-    """The value, its derivative by sigma, and the factor that SLOPES still needs."""
-    if part(data, VARIANCES).size:
-        value, by_sigma = hubble.noisy_log_likelihood(data, part(data, VARIANCES), sigma)
-        return value, by_sigma, -1.0
-    count, precision = part(data, COUNT)[0], 1.0 / (sigma * sigma)
-    chi_square = hubble.squared_residuals(data) * precision
-    return -0.5 * chi_square - count * math.log(sigma), (chi_square - count) / sigma, -precision
+def _log_likelihood(own: Array, by_own: Array, table: Array, work: Array) -> float:
+    """`own` begins at M. The rows of `work` hold the means of mb - observed, x1 and color.
+
+    They are replaced by the derivatives by those means. `by_own`, unless empty, gains those through the variances.
+    """
+    alpha, beta, sigma = own[ALPHA], own[BETA], own[SIGMA]
+    sd_s, sd_c, correlation = own[SPREAD], own[SPREAD + 1], own[CORRELATION]
+    of_m, of_s, of_c = work[0], work[1], work[2]
+    value = by_alpha = by_beta = by_variance = by_ss = by_sc = by_cc = 0.0
+    impossible = 0
+    for i in range(of_m.size):
+        ss, sc, cc = table[SS, i], table[SC, i], table[CC, i]
+        t_ss, t_sc, t_cc = ss + sd_s * sd_s, sc + correlation * sd_s * sd_c, cc + sd_c * sd_c
+        determinant = t_ss * t_cc - t_sc * t_sc
+        inverse = 1.0 / determinant
+        p_ss, p_sc, p_cc = t_cc * inverse, -t_sc * inverse, t_ss * inverse
+        v_s, v_c = table[X1, i] - of_s[i], table[COLOR, i] - of_c[i]
+        k_s, k_c = table[MS, i] + alpha * ss - beta * sc, table[MC, i] + alpha * sc - beta * cc
+        w_s, w_c = p_ss * v_s + p_sc * v_c, p_sc * v_s + p_cc * v_c
+        u_s, u_c = p_ss * k_s + p_sc * k_c, p_sc * k_s + p_cc * k_c
+        variance = table[MM, i] + alpha * (table[MS, i] + k_s) - beta * (table[MC, i] + k_c) + sigma * sigma
+        variance -= k_s * u_s + k_c * u_c
+        impossible += not ((variance * determinant > 1e-300) & (determinant > 0.0))
+        residual, precision = -of_m[i] - k_s * w_s - k_c * w_c, 1.0 / variance
+        pull = residual * precision
+        value -= 0.5 * (v_s * w_s + v_c * w_c + residual * pull + log(variance * determinant))
+
+        widen = 0.5 * (pull * pull - precision)
+        by_k_s, by_k_c = pull * w_s - 2.0 * widen * u_s, pull * w_c - 2.0 * widen * u_c
+        of_m[i], of_s[i], of_c[i] = pull, w_s - pull * u_s, w_c - pull * u_c
+        by_variance += widen
+        by_alpha += by_k_s * ss + by_k_c * sc + 2.0 * widen * k_s
+        by_beta -= by_k_s * sc + by_k_c * cc + 2.0 * widen * k_c
+        by_ss += 0.5 * (w_s * w_s - p_ss) - pull * u_s * w_s + widen * u_s * u_s
+        by_cc += 0.5 * (w_c * w_c - p_cc) - pull * u_c * w_c + widen * u_c * u_c
+        by_sc += w_s * w_c - p_sc - pull * (u_s * w_c + u_c * w_s) + 2.0 * widen * u_s * u_c
+    if by_own.size:
+        by_own[ALPHA], by_own[BETA], by_own[SIGMA] = by_alpha, by_beta, 2.0 * sigma * by_variance
+        by_own[SPREAD] = 2.0 * sd_s * by_ss + correlation * sd_c * by_sc
+        by_own[SPREAD + 1] = 2.0 * sd_c * by_cc + correlation * sd_s * by_sc
+        by_own[CORRELATION] = sd_s * sd_c * by_sc
+    return -math.inf if impossible else value
+
+
+@inline
+def _normal_priors(values: Array, gradient: Array, start: int, stop: int, sd: float) -> float:
+    total = 0.0
+    for i in range(start, stop):
+        total -= 0.5 * (values[i] / sd) ** 2
+        if gradient.size:
+            gradient[i] -= values[i] / sd**2
+    return total
 
 
 @compiled_density
@@ -47,75 +94,68 @@ def lightcurve_density(theta: Array, gradient: Array, data: Array) -> float:
     nodes = hubble.set_distances(theta, data)
     if nodes == 0:
         return -math.inf
-    first = 1 if part(data, hubble.KIND)[0] == hubble.FLAT_LCDM else 2
-    sigma, frees_h0 = theta[first + 4], theta.size > first + 5
-    coefficients, slopes = part(data, hubble.COEFFICIENTS)[nodes:], part(data, hubble.SLOPES)[nodes:]
+    frees_h0, count = part(data, FREES_H0)[0] == 1.0, part(data, WORK).size // 3
+    own, by_own = theta[tripp.place_of_m(data) :], gradient[tripp.place_of_m(data) :]
+    coefficients, slopes = part(data, hubble.COEFFICIENTS), part(data, hubble.SLOPES)
+    design, trends = as_matrix(part(data, DESIGN), slopes.size, count), as_matrix(part(data, TRENDS), 3, count)
+    work, modes = as_matrix(part(data, WORK), 3, count), slopes.size - nodes - 5
 
-    value = (GAMMA_SHAPE - 1.0) * math.log(sigma) - GAMMA_RATE * sigma
-    for i in range(4):
-        coefficients[i] = theta[first + i]
-        value -= 0.5 * ((theta[first + i] - PRIOR_MEANS[i]) / PRIOR_SDS[i]) ** 2
-    if frees_h0:
-        coefficients[0] -= MAGNITUDES_PER_LOG * math.log(theta[-1] / hubble.FIDUCIAL_H0)
-        value -= 0.5 * ((theta[-1] - hubble.FIDUCIAL_H0) / H0_SD) ** 2
-    likelihood, by_sigma, factor = _log_likelihood(data, sigma)
+    value = tripp.set_effects(theta, data, nodes, frees_h0)
+    for i in range(modes):
+        coefficients[nodes + 4 + i] = own[SYSTEMATICS + i]
+    fill(part(data, WORK), 0.0)
+    add_rows(work[0], coefficients, design)
+    add_rows(work[1], own[MEAN_X1:MEAN_COLOR], trends)
+    add_rows(work[2], own[MEAN_COLOR:SPREAD], trends)
+    value += _log_likelihood(own, by_own, as_matrix(part(data, TABLE), TABLE_ROWS, count), work)
 
     if gradient.size:
-        hubble.set_cosmology_gradient(theta, gradient, data, factor)
-        for i in range(4):
-            gradient[first + i] = factor * slopes[i] - (theta[first + i] - PRIOR_MEANS[i]) / PRIOR_SDS[i] ** 2
-        gradient[first + 4] = by_sigma + (GAMMA_SHAPE - 1.0) / sigma - GAMMA_RATE
-        if frees_h0:
-            from_prior = (hubble.FIDUCIAL_H0 - theta[-1]) / H0_SD**2
-            gradient[-1] = from_prior - factor * slopes[0] * MAGNITUDES_PER_LOG / theta[-1]
-    return value + likelihood
+        through_errors = by_own[ALPHA], by_own[BETA]
+        multiply(design, work[0], slopes)
+        tripp.set_gradient(theta, gradient, data, nodes, frees_h0, 1.0)
+        by_own[ALPHA] += through_errors[0]
+        by_own[BETA] += through_errors[1]
+        multiply(trends, work[1], by_own[MEAN_X1:MEAN_COLOR])
+        multiply(trends, work[2], by_own[MEAN_COLOR:SPREAD])
+        for i in range(modes):
+            by_own[SYSTEMATICS + i] = slopes[nodes + 4 + i]
+    value += _normal_priors(own, by_own, SIGMA, MEAN_X1, SIGMA_SD)
+    value += _normal_priors(own, by_own, MEAN_X1, CORRELATION, POPULATION_SD)
+    return value + _normal_priors(own, by_own, SYSTEMATICS, SYSTEMATICS + modes, 1.0)
 
 
 class LightCurveModel:
-    """`book` keeps the first row of each zcmb, uses zcmb in both places, and takes c = 3e5 km/s."""
+    def __init__(self, data: LightCurves, cosmology: str = "flat-wcdm", free_h0: bool = False) -> None:
+        self.diagram = hubble.HubbleDiagram(cosmology, data.z, data.z_helio, SPEED_OF_LIGHT)
+        self.free_h0, covariates = free_h0, tripp.covariates(data)
+        self.excess = data.magnitude - self.diagram.known
+        trends = np.column_stack([np.log1p(data.z), covariates[:, 3]])
+        self.trends = np.column_stack([np.ones(data.z.size), trends - trends.mean(axis=0)])
+        errors, modes = split_systematics(data)
+        self.design = np.column_stack([self.diagram.basis, covariates, modes])
+        self.table = np.vstack([data.x1, data.color, errors[:, *np.triu_indices(3)].T])
+        self.source = {**data.source, "rows": data.z.size, "cosmology": cosmology} | tripp.about_h0(free_h0)
 
-    def __init__(
-        self, data: LightCurves, cosmology: str = "flat-wcdm", book: bool = False, free_h0: bool = False
-    ) -> None:
-        kept = np.sort(np.unique(data.z, return_index=True)[1]) if book else np.arange(data.z.size)
-        z = data.z[kept]
-        self.diagram = hubble.HubbleDiagram(
-            cosmology, z, z if book else data.z_helio[kept], 3e5 if book else SPEED_OF_LIGHT
-        )
-        self.free_h0 = free_h0
-        self.source = {**data.source, "rows": kept.size, "cosmology": cosmology}
-        if book:
-            self.source["cuts"] = "the first row of each zcmb"
-        self.covariates = np.column_stack(
-            [np.ones(z.size), -data.x1[kept], data.color[kept], data.host_mass[kept] >= MASSIVE_HOST]
-        )
-        self.magnitude = data.magnitude[kept]
-        self.rows = np.column_stack([self.diagram.basis, self.covariates, self.magnitude - self.diagram.known])
-        self.variances = np.empty(0)
-        if data.covariance is not None:
-            # Along the covariance's eigenvectors, adding sigma_int^2 to its diagonal leaves rows independent.
-            self.variances, vectors = np.linalg.eigh(data.covariance[np.ix_(kept, kept)])
-            self.rows = vectors.T @ self.rows
-        names = [
-            Parameter("omega_m", lower=0.0, upper=1.0),
-            *EXTRA[self.diagram.kind],
-            *(Parameter(name, unit=unit) for name, unit in [("M", "mag"), ("alpha", ""), ("beta", "")]),
-            Parameter("delta_M", unit="mag"),
-            Parameter("sigma_int", lower=0.0, unit="mag"),
-            *([Parameter("H0", lower=0.0, unit="km/s/Mpc")] if free_h0 else []),
+        own = [
+            Parameter("mean_x1", (3,), labels=(TREND_NAMES,)),
+            Parameter("mean_color", (3,), labels=(TREND_NAMES,)),
+            Parameter("spread", (2,), lower=0.0, labels=(("x1", "color"),)),
+            Parameter("correlation", lower=-1.0, upper=1.0),
+            *([Parameter("systematics", modes.shape[1:])] if modes.size else []),
         ]
-        packed = self.diagram.pack(
-            self.rows if self.variances.size else self.rows.T @ self.rows, z.size, self.variances
-        )
-        self.target = Target(lightcurve_density, names=names, data=packed)
+        design = np.column_stack([self.design, self.excess])
+        packed = self.diagram.pack(design[:0], free_h0, design.T, self.trends.T, self.table, np.zeros_like(self.trends))
+        self.target = Target(lightcurve_density, names=tripp.parameters(self.diagram.kind, free_h0, own), data=packed)
+        self.target.cost = design.size / 2000
 
     def stan_data(self) -> dict[str, Any]:
+        names = "x1", "color", "mm", "ms", "mc", "ss", "sc", "cc"
         return self.diagram.stan_data() | {
             "frees_H0": int(self.free_h0),
-            "N": len(self.rows),
-            "design": self.rows[:, :-1],
-            "excess": self.rows[:, -1],
-            "V": self.variances.size,
-            "variances": self.variances,
-            "triangle": compress(self.rows),
+            "N": self.excess.size,
+            "S": self.design.shape[1] - self.diagram.quadrature.size - 4,
+            "design": self.design,
+            "excess": self.excess,
+            "trends": self.trends,
+            **dict(zip(names, self.table, strict=True)),
         }

@@ -94,7 +94,7 @@ class RadonModel:
         self.means = np.array([np.bincount(self.group, column) / self.counts for column in columns.T])
         self.within = compress(columns - self.means.T[self.group])
 
-        a = Parameter("a", (len(data.counties),), labels=data.counties)
+        a = Parameter("a", (len(data.counties),), labels=(data.counties,))
         non_centered = self.pooling == NON_CENTERED
         names = [
             Parameter("alpha") if form == "pooled" else replace(a, name="a_raw") if non_centered else a,

@@ -11,6 +11,7 @@ GAMMA_SHAPE = 3.0
 BANANA_BEND = 0.4
 UNDEFINED_ABOVE = 1.5
 FUNNEL_SD = 3.0
+MODES = ((0.7, -3.5, 0.5), (0.3, 3.5, 1.0))  # the mass, centre and sd of each, along x[0]
 
 
 @inline
@@ -25,12 +26,13 @@ def _normal_within(x: Array, gradient: Array, lower: float, upper: float, outsid
 
 @compiled_density
 def scaled_normal(x: Array, gradient: Array, precisions: Array) -> float:
+    """One more entry after the precisions is added to the log density."""
     value = 0.0
     for i in range(x.size):
         value -= 0.5 * precisions[i] * x[i] ** 2
     for i in range(gradient.size):
         gradient[i] = -precisions[i] * x[i]
-    return value
+    return value + precisions[x.size] if precisions.size > x.size else value
 
 
 @compiled_density
@@ -82,3 +84,16 @@ def funnel(x: Array, gradient: Array, data: Array) -> float:
     if gradient.size:
         gradient[0] = 0.5 * (precision * squares - (x.size - 1)) - x[0] / FUNNEL_SD**2
     return -0.5 * (precision * squares + (x.size - 1) * x[0] + (x[0] / FUNNEL_SD) ** 2)
+
+
+@compiled_density
+def two_modes(x: Array, gradient: Array, data: Array) -> float:
+    (mass_a, center_a, sd_a), (mass_b, center_b, sd_b) = MODES
+    a = math.log(mass_a / sd_a) - 0.5 * ((x[0] - center_a) / sd_a) ** 2
+    b = math.log(mass_b / sd_b) - 0.5 * ((x[0] - center_b) / sd_b) ** 2
+    total = max(a, b) + math.log1p(math.exp(-abs(a - b)))
+    if gradient.size:
+        share = math.exp(a - total)
+        gradient[0] = share * (center_a - x[0]) / sd_a**2 + (1 - share) * (center_b - x[0]) / sd_b**2
+        gradient[1] = -x[1]
+    return total - 0.5 * x[1] ** 2

@@ -84,7 +84,17 @@ def split_lines(path: Path, lines: list[str]) -> list[Row]:
         ]
     except csv.Error as error:
         raise InputError(f"{path}: {error}") from error
+    cells = [_rejoined(row, separator) if "[" in line else row for line, row in zip(lines, cells, strict=True)]
     return _rows(cells, is_delimited=separator != " ")
+
+
+def _rejoined(cells: list[str], separator: str) -> list[str]:
+    """Mend names such as m[1,2] that were written without quotes, and so were split."""
+    whole: list[str] = []
+    for cell in cells:
+        is_open = bool(whole) and re.search(r"\w\[[^\]]*$", whole[-1]) is not None
+        whole[len(whole) - is_open :] = [whole[-1] + separator + cell if is_open else cell]
+    return cells if whole and whole[-1].count("[") > whole[-1].count("]") else whole
 
 
 def _rows(lines: list[list[str]], is_delimited: bool) -> list[Row]:

@@ -17,8 +17,8 @@ from pyinfer.readers.cells import Row, check_file, is_number, read_rows, read_te
 ASYMMETRY_TOLERANCE = 1e-3
 
 
-def read_covariance(path: Path, size: int, table_columns: Sequence[list[str]] = ()) -> Array:
-    """The symmetric matrix for a table of `size` rows; in that table's order, if its rows carry the table's names."""
+def read_covariance(path: Path, size: int, table_columns: Sequence[list[str]] = (), is_symmetric: bool = True) -> Array:
+    """The symmetric part, for a table of `size` rows; in that table's order, if it carries the table's names."""
     check_limit(f"{path}: rows of a covariance matrix", size, MAX_COVARIANCE_ROWS)
     values, labels = (_from_numpy(path), []) if path.suffix.lower() in (".npy", ".npz") else _from_text(path, size)
     if values.size != size * size:
@@ -31,7 +31,7 @@ def read_covariance(path: Path, size: int, table_columns: Sequence[list[str]] = 
         raise InputError(f"{path}, row {i}, column {j}: the value is missing or not a number")
     sd = np.sqrt(np.abs(matrix.diagonal()))
     excess = np.abs(matrix - matrix.T) - ASYMMETRY_TOLERANCE * np.outer(sd, sd)
-    if excess.max() > 0:
+    if is_symmetric and excess.max() > 0:
         i, j = np.unravel_index(excess.argmax(), excess.shape)
         raise InputError(
             f"{path}, row {i + 1}, column {j + 1}: the matrix is not symmetric: "

@@ -15,6 +15,9 @@ from pyinfer.readers.cells import fingerprint, to_numbers
 from pyinfer.readers.table import Table, read_table
 
 MINNESOTA = DATA / "radon.csv"
+# Columns that tell two counties of one name apart.
+STATE = ("state", "statename", "statecode", "stateabbr", "st", "stfips", "statefips", "province", "country")
+COUNTY_CODE = ("fips", "countyfips", "cntyfips", "countycode", "countyid")
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,9 @@ def read_homes(data: Path = MINNESOTA, needs_uranium: bool = True) -> Homes:
         deviations = np.abs(values - np.median(values))
         is_stray = deviations > max(8, 12 * np.median(deviations))
         table.refuse(is_stray, column, "is far from all the others; is it a missing value?")
-    index, counties = _counties(table.texts(county))
+    index, counties = _places(table.texts(county))
+    if (wider := table.find(*STATE, *COUNTY_CODE)) is not None:
+        index, counties = _kept_apart(index, counties, *_places(table.texts(wider)))
     source = {
         "files": {data.name: fingerprint(data)},
         "columns": [table.name(column) for column in columns],
@@ -70,11 +75,19 @@ def _flags(table: Table, column: int) -> Array:
     return flags
 
 
-def _counties(cells: list[str]) -> tuple[Array, tuple[str, ...]]:
-    """Names that differ only in case, spacing or full stops (St. Louis) are one county; so are 1 and 1.0."""
+def _places(cells: list[str]) -> tuple[Array, tuple[str, ...]]:
+    """Names that differ only in case, spacing or full stops (St. Louis) are one place; so are 1 and 1.0."""
     names = [" ".join(cell.split()) for cell in cells]
     numbers = to_numbers(names)
     spellings = [re.sub(r"(?<=[^\W\d])\.", "", unicodedata.normalize("NFKC", name).casefold()) for name in names]
     keys = np.array(spellings) if np.isnan(numbers).any() else numbers
     _, first, index = np.unique(keys, return_index=True, return_inverse=True)
     return index, tuple(names[i] for i in first)
+
+
+def _kept_apart(
+    county: Array, counties: tuple[str, ...], state: Array, states: tuple[str, ...]
+) -> tuple[Array, tuple[str, ...]]:
+    pairs, index = np.unique(np.column_stack([county, state]), axis=0, return_inverse=True)
+    namesakes = np.bincount(pairs[:, 0])
+    return index.ravel(), tuple(f"{counties[c]} ({states[s]})" if namesakes[c] > 1 else counties[c] for c, s in pairs)

@@ -1,4 +1,4 @@
-"""Supernova tables: distance moduli or standardised magnitudes, and light-curve fits."""
+"""Supernova tables: distance moduli or standardised magnitudes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,6 @@ from pyinfer.readers.covariance import cholesky_factor, read_covariance
 from pyinfer.readers.table import Table, read_table
 
 JLA_BINNED = DATA / "jla_mub.txt", DATA / "jla_mub_covmatrix.dat"
-JLA_LIGHT_CURVES = DATA / "jla_lcparams.txt"
 UNION3 = DATA / "union3_lcparam_full.txt", DATA / "union3_mag_covmat.txt"
 
 # Column names as `column_key` spells them, the preferred first.
@@ -27,12 +26,12 @@ HELIOCENTRIC = ("zhel", "zhelio")
 MODULUS = ("mu", "mub", "muobs", "distancemodulus", "modulus", "distmod")
 MODULUS_ERROR = ("dmu", "muerr", "muerror", "sigmamu", "errmu", "emu", "muerrfinal", "muunc", "sigmu")
 MAGNITUDE = ("mb", "mag", "magnitude")
-MAGNITUDE_ERROR = ("dmb", "mberr", "dmag", "magerr", "sigmamb")
+MAGNITUDE_ERROR = ("dmb", "mberr", "dmag", "magerr", "sigmamb", "mberror", "emb", "errmb")
 ANY_ERROR = ("sigma", "error", "err", "uncertainty")
 STRETCH, COLOR = ("x1", "stretch"), ("color", "colour", "c")
-HOST_MASS = ("3rdvar", "x3rdvar", "m3rdvar", "hostlogmass", "hostmass", "logmass")
 PANTHEON_LEAST_REDSHIFT = 0.01
 STRAY_MAGNITUDES = 5.0
+NO_SYSTEMATICS = "Without a covariance matrix (--cov), the errors leave out systematics, and so are too small"
 
 
 @dataclass(frozen=True)
@@ -45,37 +44,25 @@ class Moduli:
     source: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class LightCurves:
-    z: Array
-    z_helio: Array
-    magnitude: Array
-    x1: Array
-    color: Array
-    host_mass: Array
-    covariance: Array | None
-    source: dict[str, Any]
-
-
-def _is_header(keys: Sequence[str]) -> bool:
+def is_header(keys: Sequence[str]) -> bool:
     return len(keys) > 1 and any(key in REDSHIFT for key in keys)
 
 
-def _redshifts(table: Table, column: int) -> Array:
+def redshifts(table: Table, column: int) -> Array:
     z = table.numbers(column)
     table.refuse(z <= 0, column, "must be above zero")
     table.refuse(z > MAX_REDSHIFT, column, f"is above the limit of {MAX_REDSHIFT:g}; is this column a redshift?")
     return z
 
 
-def _error_column(table: Table, value: int, names: Sequence[str]) -> int | None:
+def error_column(table: Table, value: int, names: Sequence[str]) -> int | None:
     """A bare "error" belongs to the column just before it, which elsewhere may be the redshift."""
     following = Table(table.path, table.header[value + 1 : value + 2], [])
     named = table.find(*names)
     return value + 1 if named is None and following.find(*ANY_ERROR) is not None else named
 
 
-def _refuse_strays(table: Table, column: int, z: Array, magnitude: Array, errors: Array | float) -> None:
+def refuse_strays(table: Table, column: int, z: Array, magnitude: Array, errors: Array | float) -> None:
     """One 0, -9 or 99 that stands for a missing value would move the whole fit."""
     residual = magnitude - distance_modulus(z, 0.3, 0.7)
     is_stray = np.abs(residual - np.median(residual)) > np.maximum(STRAY_MAGNITUDES, 10 * np.asarray(errors))
@@ -83,33 +70,45 @@ def _refuse_strays(table: Table, column: int, z: Array, magnitude: Array, errors
     table.refuse(is_stray, column, f"{cause}; does one of the two stand for a missing value?")
 
 
-def _describe(table: Table, columns: Sequence[int | None], cov: Path | None) -> dict[str, Any]:
-    files = {path.name: fingerprint(path) for path in (table.path, cov) if path}
+def describe(table: Table, columns: Sequence[int | None], *matrices: Path | None) -> dict[str, Any]:
+    files = {path.name: fingerprint(path) for path in (table.path, *matrices) if path}
     return {"files": files, "columns": [table.name(c) for c in columns if c is not None], "cuts": "none"}
 
 
 def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) -> Moduli:
     """With `bins_of_jla`, a table at JLA's 31 redshifts needs no `cov`: it gets the bundled matrix."""
-    table = read_table(data, _is_header)
+    table = read_table(data, is_header)
     if not table.header and table.width == 3:  # a third column can be many things, so heed any names above it
-        named = read_table(data, _is_header, any_names=True)
+        named = read_table(data, is_header, any_names=True)
         table = named if any(name.lower().startswith("z") for name in named.header) else table
-    z_column, helio_column, value_column, error_column, kind = _find_columns(table)
-    z = _redshifts(table, z_column)
-    z_helio = z if helio_column is None else _redshifts(table, helio_column)
+    z_column, helio_column, value_column, errors_at, kind = _find_columns(table)
+    z = redshifts(table, z_column)
+    z_helio = z if helio_column is None else redshifts(table, helio_column)
     magnitude = table.numbers(value_column)
-    errors = None if error_column is None else table.numbers(error_column)
-    if errors is not None and error_column is not None:
-        table.refuse(errors < 0 if cov else errors <= 0, error_column, "must be above zero")
+    errors = None if errors_at is None else table.numbers(errors_at)
+    if errors is not None and errors_at is not None:
+        table.refuse(errors < 0 if cov else errors <= 0, errors_at, "must be above zero")
     kept = np.flatnonzero(z > PANTHEON_LEAST_REDSHIFT) if kind == "pantheon" else np.arange(z.size)
     if kept.size < 2:
         raise InputError(f"{data}: a fit needs at least two usable rows, and there are {kept.size}")
 
-    _refuse_strays(table, value_column, z, magnitude, 0.0 if errors is None else errors)
+    refuse_strays(table, value_column, z, magnitude, 0.0 if errors is None else errors)
 
     adds_errors = errors is not None and (cov is None or kind == "magnitude")
     if cov is not None:
-        matrix = _total_covariance(cov, table, errors, adds_errors)
+        matrix = read_covariance(cov, z.size, table.columns())
+        refuse_other_units(cov, matrix)
+        if errors is not None and table.find("muerrfinal") == errors_at:
+            adds_errors = not _holds(matrix, errors)  # DES's 2024 matrix has the systematics alone
+        if errors is not None and adds_errors:
+            matrix[np.diag_indices(z.size)] += errors**2
+        elif errors is not None and not _holds(matrix, errors):
+            raise InputError(
+                f"{cov}: its diagonal is far below the table's squared errors, so it is not the total covariance. "
+                "Add the squared errors to it, or name the table's columns mb and dmb to have them added"
+            )
+        elif (listed := table.find("mbcorrerrdiag") if errors_at is None else errors_at) is not None:
+            _refuse_another_order(cov, np.sqrt(np.abs(matrix.diagonal())), table.numbers(listed), z)
         factor = cholesky_factor(matrix[np.ix_(kept, kept)], cov, kept + 1)
         covariance = f"{cov.name} plus the squared errors" if adds_errors else f"{cov.name}, as the total"
     elif errors is not None:
@@ -124,29 +123,42 @@ def read_moduli(data: Path, cov: Path | None = None, bins_of_jla: bool = False) 
         )
     else:
         raise InputError(f"{data}: no column holds usable errors; name one dmu or dmb, or give the matrix with --cov")
-    source = _describe(table, [z_column, helio_column, value_column, error_column if adds_errors else None], cov)
-    source |= {"rows": kept.size, "covariance": covariance}
+    source = describe(table, [z_column, helio_column, value_column, errors_at if adds_errors else None], cov)
+    source |= {"rows": kept.size, "covariance": covariance, "caveats": [] if cov else [NO_SYSTEMATICS]}
     if kind == "pantheon":
         source["cuts"] = f"{table.name(z_column)} > {PANTHEON_LEAST_REDSHIFT}, of {z.size} rows"
     return Moduli(z[kept], z_helio[kept], magnitude[kept], kind == "modulus", factor, source)
 
 
-def _total_covariance(cov: Path, table: Table, errors: Array | None, adds_errors: bool) -> Array:
-    size = len(table.rows)
-    matrix = read_covariance(
-        cov, size, [[row.cells[i] for row in table.rows] for i in range(min(len(r.cells) for r in table.rows))]
-    )
+def refuse_other_units(cov: Path, matrix: Array) -> None:
     if (variance := np.median(matrix.diagonal())) > 4 or (matrix.diagonal() == 1).all():
         cause = "an inverse or a correlation matrix, and not a covariance in mag^2"
         raise InputError(f"{cov}: its diagonal is about {variance:.3g}, so this looks like {cause}")
-    if errors is not None and adds_errors:
-        matrix[np.diag_indices(size)] += errors**2
-    elif errors is not None and np.median(matrix.diagonal() - 0.5 * errors**2) < 0:
+
+
+def _holds(matrix: Array, errors: Array) -> bool:
+    """Whether the errors can be part of the matrix's diagonal."""
+    return bool(np.median(matrix.diagonal() - 0.5 * errors**2) >= 0)
+
+
+def _refuse_another_order(cov: Path, sds: Array, errors: Array, z: Array) -> None:
+    """A total matrix's diagonal follows the table's errors, unless one of the two has been sorted."""
+
+    def mismatch(order: Array | slice) -> Array:
+        return np.log(sds + 1e-6) - np.log(errors[order] + 1e-6)
+
+    def spread(values: Array) -> float:
+        return float(np.median(np.abs(values - np.median(values))))
+
+    given = mismatch(slice(None))
+    falls_short = np.mean(given < min(0.0, np.median(given)) - 0.1) > 0.15
+    fits_by_redshift = spread(given) > 1.5 * spread(mismatch(np.argsort(z, kind="stable"))) + 0.005
+    is_unrelated = spread(given) > 2 * spread(mismatch(np.argsort(errors)[sds.argsort().argsort()]))
+    if (falls_short and is_unrelated) or (fits_by_redshift and z.size >= 30):
         raise InputError(
-            f"{cov}: its diagonal is far below the table's squared errors, so it is not the total covariance. "
-            "Add the squared errors to it, or name the table's columns mb and dmb to have them added"
+            f"{cov}: its diagonal does not follow the table's errors, so their rows are not in the same order. "
+            "Use the table as it was published, or sort the matrix with it"
         )
-    return matrix
 
 
 def _find_columns(table: Table) -> tuple[int, int | None, int, int | None, str]:
@@ -166,13 +178,13 @@ def _find_columns(table: Table) -> tuple[int, int | None, int, int | None, str]:
         if (value := table.find("mbcorr")) is not None:
             return z, helio, value, None, "pantheon"
         if (value := table.find(*MODULUS)) is not None:
-            return z, helio, value, _error_column(table, value, MODULUS_ERROR), "modulus"
+            return z, helio, value, error_column(table, value, MODULUS_ERROR), "modulus"
         if (value := table.find(*MAGNITUDE)) is not None:
             for column in table.find(*STRETCH), table.find(*COLOR):
                 if column is not None:
                     cause = "is not zero, so these magnitudes are not standardised; fit them with jla-lightcurve"
                     table.refuse(table.numbers(column) != 0, column, cause)
-            return z, helio, value, _error_column(table, value, MAGNITUDE_ERROR), "magnitude"
+            return z, helio, value, error_column(table, value, MAGNITUDE_ERROR), "magnitude"
     raise InputError(
         f"{table.path}: expected a redshift (z, zcmb or zHD) and a modulus (mu) or magnitude (mb), "
         f"but the columns are {', '.join(table.header)}. If that line is a title, put one under it that names them"
@@ -182,31 +194,3 @@ def _find_columns(table: Table) -> tuple[int, int | None, int, int | None, str]:
 @cache
 def jla_binned() -> Moduli:
     return read_moduli(*JLA_BINNED)
-
-
-def read_light_curves(data: Path = JLA_LIGHT_CURVES, cov: Path | None = None) -> LightCurves:
-    table = read_table(data, _is_header)
-    wanted = {"zcmb": REDSHIFT, "mb": MAGNITUDE, "x1": STRETCH, "color": COLOR, "3rdvar (log host mass)": HOST_MASS}
-    found = {name: column for name, keys in wanted.items() if (column := table.find(*keys)) is not None}
-    if missing := [name for name in wanted if name not in found]:
-        cause = "the header lacks" if table.header else "there is no header; add a first line that names"
-        raise InputError(f"{data}: {cause} the columns {', '.join(missing)} (and zhel, if it is there)")
-    z_column, *others = found.values()
-    helio_column = table.find(*HELIOCENTRIC)
-    z = _redshifts(table, z_column)
-    z_helio = z if helio_column is None else _redshifts(table, helio_column)
-    magnitude, x1, color, host_mass = (table.numbers(column) for column in others)
-    _refuse_strays(table, others[0], z, magnitude, 0.0)
-    # Surveys give a host too faint to weigh a mass of -9, and count it as light; so do we.
-    for column, values, most in zip(others[1:], (x1, color, host_mass), (8, 3, 15), strict=True):
-        table.refuse(np.abs(values) > most, column, f"is beyond ±{most}; is it a missing value?")
-
-    covariance, error_column, description = None, None, "sigma_int alone"
-    if cov is not None:
-        error_column = table.find(*MAGNITUDE_ERROR)
-        errors = None if error_column is None else table.numbers(error_column)
-        covariance = _total_covariance(cov, table, errors, adds_errors=True)
-        cholesky_factor(covariance, cov, np.arange(z.size) + 1)
-        description = f"{cov.name} plus {'' if errors is None else 'the squared errors and '}sigma_int squared"
-    source = _describe(table, [z_column, helio_column, *others, error_column], cov) | {"covariance": description}
-    return LightCurves(z, z_helio, magnitude, x1, color, host_mass, covariance, source)

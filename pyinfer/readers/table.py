@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from pyinfer.limits import MAX_TABLE_ROWS, check_limit
 from pyinfer.parameters import Array
 from pyinfer.readers.cells import Row, is_number, read_rows, to_numbers
 
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf", "<na>", "missing"}
 _SUMMARIES = {"total", "sum", "mean", "average", "median", "min", "max", "std", "stdev", "count"}
 _PROSE = {"the", "of", "at", "in", "from", "for", "with", "my", "our", "and", "vs", "versus", "against"}
 _GREEK = str.maketrans({"\N{GREEK SMALL LETTER MU}": "mu", "σ": "sigma"})
@@ -35,6 +35,7 @@ class Table:
     path: Path
     header: list[str]  # empty if the file has none
     rows: list[Row]
+    comments: list[Row] = field(default_factory=list)
 
     @property
     def width(self) -> int:
@@ -52,6 +53,10 @@ class Table:
 
     def name(self, column: int) -> str:
         return self.header[column] if self.header else f"column {column + 1}"
+
+    def columns(self) -> list[list[str]]:
+        """Those that every row has, as they are written."""
+        return [list(column) for column in zip(*(row.cells for row in self.rows), strict=False)]
 
     def texts(self, column: int) -> list[str]:
         cells = [row.cells[column] if column < len(row.cells) else "" for row in self.rows]
@@ -98,7 +103,7 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], any_names
         start = min(reversed(named), key=lambda i: abs(len(_names(rows[i], width)) - width))
         header = _names(rows[start], width)
         body = [row for row in rows[start + 1 :] if not row.is_comment and _names(row, width) != header]
-        while not any(map(is_number, body[0].cells)):  # units, or a rule, under the names
+        while not _is_record(body[0], body[1:]):  # units, or a rule, under the names
             body.pop(0)
     else:
         header = []
@@ -108,17 +113,51 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], any_names
         body = body[start:]
         if above and (any_names or not above[0].is_comment) and len(_names(above[0], width)) == len(body[0].cells):
             header = _names(above[0], width)  # names, though none that the caller knows
-    while not any(map(is_number, body[-1].cells)) and len(body[-1].cells) != len(body[0].cells):
+    while len(body[-1].cells) != width and not _is_record(body[-1], body[-2::-1]):
         body.pop()  # a note under the table
     while len(body) > 1 and column_key(body[-1].cells[0]) in _SUMMARIES:
         body.pop()
-    return _aligned(Table(path, header, body))
+    return _aligned(Table(path, header, body, [row for row in rows if row.is_comment]))
 
 
 def _could_be_data(row: Row, usual: int) -> bool:
     """A damaged first row must be refused like any other, not passed over as a title."""
     numbers = sum(map(is_number, row.cells))
-    return numbers >= usual or (numbers > 0 and (is_number(row.cells[0]) or len(row.cells) <= usual))
+    is_lost = sum(map(_marks_a_lost_value, row.cells)) + numbers >= usual
+    return is_lost or (numbers > 0 and (is_number(row.cells[0]) or len(row.cells) <= usual))
+
+
+def _marks_a_lost_value(cell: str) -> bool:
+    return bool(cell.strip("-")) and (
+        cell.casefold() in _MISSING or re.fullmatch(r"\?+|\.+|#\S+[!?]", cell) is not None
+    )
+
+
+def _is_record(row: Row, neighbours: list[Row]) -> bool:
+    """Whether a row at the edge of a table is one of its entries, however damaged, and not units, a rule or a note."""
+    if any(map(is_number, row.cells)):
+        return True
+    sound = [other.cells for other in neighbours[:300] if any(map(is_number, other.cells))]
+    if not sound:
+        return True
+    cells = row.cells + [""] * (len(sound[0]) - len(row.cells))
+    values = [cell for cell, below in zip(cells, sound[0], strict=False) if is_number(below)]
+    names = [(i, cell) for i, (cell, below) in enumerate(zip(cells, sound[0], strict=False)) if not is_number(below)]
+    is_named_alike = any(
+        cell.strip("-") and _pattern(cell) == _pattern(other[i])
+        for i, cell in names
+        for other in sound
+        if i < len(other)
+    )
+    all_lost = all(_marks_a_lost_value(cell) or not cell.strip("-") for cell in values)
+    is_named = any(cell.strip("-=") for _, cell in names)
+    return is_named_alike or (all_lost and (any(map(_marks_a_lost_value, values)) or (is_named and any(values))))
+
+
+def _pattern(name: str) -> str:
+    """SN1 and SN20 have one pattern, as have 03D1au and 04D2fp. A name without digits is its own."""
+    has_digit = re.search(r"\d", name)
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", name)) if has_digit else name.casefold()
 
 
 def _names(row: Row, width: int) -> list[str]:

@@ -13,9 +13,11 @@ from pyinfer.kernels.move import NUTS, Move
 from pyinfer.parameters import Array
 from pyinfer.tuning.chains import Chains, Window
 from pyinfer.tuning.metric import fit_linear
+from pyinfer.tuning.stragglers import climb_to, log_masses, negligible
 
 Fit = Callable[[Window, Array], Frame]  # also given the scales to fall back on
 APPROACH_WINDOW = 6
+FRESH_STARTS = 4  # for one chain at one time; after that it joins another
 
 
 class Tuned(NamedTuple):
@@ -60,7 +62,7 @@ def approach(chains: Chains, fit: Fit, most: int) -> tuple[Frame, float]:
         move = Move(NUTS, step, limit=min(3 + index // 2, 8))
         window = chains.advance(frame, tuning(move, 0.65), count)
         if index > 1:
-            _rescue_stragglers(chains, window)
+            window = tend_stragglers(chains, window, fit)
         level, step = window.statistics[..., LP].sum(axis=1) / count, window.settled_step()
         near = level >= level.max() - _far_behind(chains.dim)
         earlier_scale, window = frame.scale, window if near.all() else Window(*(part[near] for part in window))
@@ -80,36 +82,34 @@ def _far_behind(dim: int) -> float:
     return 50 + 10 * math.sqrt(dim)
 
 
-def _negligible(dim: int) -> float:
-    """A mode this far below another has no mass to speak of, unless it is over 50 times as wide in every direction."""
-    return 20 + 4 * dim
-
-
-def _rescue_stragglers(chains: Chains, window: Window) -> None:
-    """Restart a chain that is stuck far below the best one, from that one's point.
-
-    Modes of comparable height are left apart, for R-hat to report.
-    """
-    level = chains.row(MODEL_LOG_DENSITY)[:, 0]
-    best = chains.members[int(level.argmax())]
-    climbed = level - window.statistics[:, 0, LP]
-    for chain, gap, gain in zip(chains.members, level.max() - level, climbed, strict=True):
-        if gap > max(_far_behind(chains.dim), _negligible(chains.dim)) and 3 * gain < gap:
-            chains.restart(chain, best)
-
-
-def free_trapped(chains: Chains, window: Window) -> Window:
-    """Restart from the best chain any that has settled in a mode of negligible mass, and replace its rows.
-
-    One whose draws show that it is also much broader is kept.
-    """
-    level, negligible = window.statistics[..., LP].mean(axis=1), _negligible(chains.dim)
-    best = int(level.argmax())
-    behind = np.flatnonzero(level < level[best] - negligible)
-    if behind.size:
-        volume = np.log(window.draws.var(axis=1) / window.gradients.var(axis=1)).sum(axis=1) / 4
-        for index in behind[(level + volume)[behind] < level[best] + volume[best] - negligible]:
-            chains.restart(chains.members[index], chains.members[best])
+def tend_stragglers(chains: Chains, window: Window, fit: Fit) -> Window:
+    """Help up each chain that is stuck far below the best, and let the best one's rows stand in for its own."""
+    level, margin = window.statistics[:, -3:, LP].mean(axis=1), negligible(chains.dim)
+    best, gains = int(level.argmax()), level - window.statistics[:, 0, LP]
+    for index in np.flatnonzero(level[best] - level > np.maximum(margin, 3 * gains)).tolist():
+        if not chains.members[index].is_apart:
+            _rescue(chains, index, level, log_masses(window)[best], fit)
             for part in window:
                 part[index] = part[best]
     return window
+
+
+def _rescue(chains: Chains, index: int, levels: Array, best_mass: float, fit: Fit) -> None:
+    chain, alone, margin = chains.members[index], chains.only(index), negligible(chains.dim)
+    for attempt in range(FRESH_STARTS + 1):
+        climb_to(chain, levels.max())
+        if chain.point[MODEL_LOG_DENSITY, 0] > levels.max() - margin:
+            return
+        frame, step = approach(alone, fit, 600)
+        window = alone.advance(frame, tuning(Move(NUTS, step, limit=6), 0.8), 24)
+        (level,), (mass,) = window.statistics[..., LP].mean(axis=1), log_masses(window)
+        if level > levels.max() - margin or mass > best_mass - margin:
+            chain.is_apart = level <= levels.max() - margin
+            return
+        chains.abandoned.append(
+            f"chain {index + 1} left a basin whose log mass is {best_mass - mass:.3g} below the best"
+        )
+        if chains.fresh_start is None or attempt == FRESH_STARTS:
+            break
+        chain.place(chains.fresh_start(chain.rng), with_gradient=True)
+    chain.point[:] = chains.members[chain.rng.choice(np.flatnonzero(levels > levels.max() - margin))].point

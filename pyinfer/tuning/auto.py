@@ -11,18 +11,20 @@ from functools import partial
 
 import numpy as np
 
+from pyinfer.checks import noise_level
 from pyinfer.engine.density import TRANSITIONS
 from pyinfer.engine.frame import Frame, whitened
 from pyinfer.engine.point import X
 from pyinfer.kernels.independence import close_degrees
-from pyinfer.kernels.loop import ACCEPTANCE, STEPS, Kernel
+from pyinfer.kernels.loop import ACCEPTANCE, STEP_SIZE, STEPS, Kernel
 from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, Move
 from pyinfer.parameters import Array
-from pyinfer.tuning.adaptation import Tuned, approach, free_trapped, meets_walls, refit, tuning
+from pyinfer.tuning.adaptation import Tuned, approach, meets_walls, refit, tend_stragglers, tuning
 from pyinfer.tuning.bends import add_bends, burden
 from pyinfer.tuning.chains import Chains, Window
 from pyinfer.tuning.laplace import NO_ONE_MODE, SHELF, Survey, survey
 from pyinfer.tuning.metric import fit_linear, misfit
+from pyinfer.tuning.plain import walk_warmup, warm_up_mh
 
 TRIAL, LEAST_ACCEPTANCE = 64, 0.8  # of independence proposals, over all chains
 WINDOWS = (48, 120, 320, 480, 800, 1600)  # transitions, over all chains
@@ -33,14 +35,31 @@ ALWAYS_DENSE_UP_TO, EVER_DENSE_UP_TO = 40, 600
 ROWS_FOR_BENDS, ROWS_IF_CHEAP = 500, 280  # a fit can cost more than all the gradients of a compiled density
 QUARTER_TURN = math.pi / 2
 HALVINGS = 4
+MOST_NOISE = 1e-5  # on a log density; more would swamp finite differences, whose step is 1e-4 sd
+NOISY_DEGREES, WALK_STEPS = 8.0, 10
 LEAP, LEAP_SHARE = Move(INDEPENDENCE, 1.0, 1.5, limit=24), 0.3  # proposals with very heavy tails
 LONG_SHARE, GAUSSIAN_LONG_SHARE = 0.07, 0.025  # of trajectories, which are three times as long, for tails
 
 
 def warm_up_auto(chains: Chains, warmup: int | None) -> Tuned:
     """`warmup`, if given, is the least number of transitions a chain."""
+    if not chains.target.has_gradient and _is_noisy(chains):
+        return _do_without_gradients(chains, warmup)
     found = survey(chains.members[0], chains.row(X)) if chains.dim <= ALWAYS_DENSE_UP_TO else Survey(NO_ONE_MODE)
     return _try_independence(chains, found, warmup or 0) or _learn_by_sampling(chains, found, warmup or 0)
+
+
+def _is_noisy(chains: Chains) -> bool:
+    return all(noise_level(chain.evaluator.log_prob, chain.point[X]) > MOST_NOISE for chain in chains.members[:2])
+
+
+def _do_without_gradients(chains: Chains, warmup: int | None) -> Tuned:
+    """A random walk's warm-up; then independence proposals as far as they are accepted, and otherwise short walks."""
+    frame, (walk, *_) = warm_up_mh(chains, max(warmup or 0, walk_warmup(chains.dim)))
+    leap = Move(INDEPENDENCE, 1.0, NOISY_DEGREES)
+    trial = chains.advance(frame, Kernel(leap, walk, 0.5), 4 * TRIAL, keep_gradients=False).statistics
+    acceptance = trial[..., ACCEPTANCE][trial[..., STEP_SIZE] == leap.step].mean()
+    return Tuned(frame, Kernel(leap, walk._replace(limit=WALK_STEPS), max((1 - acceptance) ** 2, LONG_SHARE)))
 
 
 def _try_independence(chains: Chains, found: Survey, warmup: int) -> Tuned | None:
@@ -63,11 +82,12 @@ def _try_independence(chains: Chains, found: Survey, warmup: int) -> Tuned | Non
 
 def _learn_by_sampling(chains: Chains, found: Survey, warmup: int) -> Tuned:
     dim, is_small = chains.dim, chains.dim <= ALWAYS_DENSE_UP_TO
-    frame, step = approach(chains, partial(refit, rank=dim * is_small, least_stretch=1.2), 600)
+    rough_fit = partial(refit, rank=dim * is_small, least_stretch=1.2)
+    frame, step = approach(chains, rough_fit, 600)
     move, earlier, previous = Move(NUTS, min(step, 1.0), limit=8, rotate=True), None, math.inf
     for index, total in enumerate(WINDOWS):
         count = math.ceil(max(total, 2 * dim * is_small, 64 * (not is_small)) / len(chains))
-        window = free_trapped(chains, chains.advance(frame, tuning(move, 0.8), count))
+        window = tend_stragglers(chains, chains.advance(frame, tuning(move, 0.8), count), rough_fit)
         y, gradients = whitened(frame, window.draws, window.gradients)
         left = misfit(y, gradients)
         is_gaussian = left.sum() < GAUSSIAN_MISFIT * math.sqrt(dim) and not meets_walls(window)

@@ -1,8 +1,11 @@
 """A set of chains that advance together, with their clock."""
 
+import copy
 import math
+import os
 import pickle
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, Executor, wait
 from typing import NamedTuple
 
@@ -46,6 +49,7 @@ class Chain:
         self.evaluator, self.rng = Evaluator(target), rng
         self.counters = self.evaluator.density.counters
         self.point = np.zeros((POINT_ROWS, target.dim))
+        self.is_apart = False  # it has been found to lie low, but in a basin that has mass
         self.scratch, self._work = make_scratch(target.dim), np.empty((WORK_ROWS, target.dim))
 
     def place(self, x: Array, with_gradient: bool) -> None:
@@ -92,7 +96,8 @@ class Chains:
         self.members = [Chain(target, rng) for rng in rngs]
         self._threads, self._cores = threads, cores
         self._processes: Executor | None = None
-        self.restarts = 0
+        self.fresh_start: Callable[[Generator], Array] | None = None  # unless the user chose the starts
+        self.abandoned: list[str] = []  # an account of each chain that was given up
         self._overlap = 0.0  # seconds that parallel chains saved
         self._seconds_per_transition = 0.0
 
@@ -110,9 +115,11 @@ class Chains:
         """One row of every chain's current point."""
         return np.array([chain.point[index] for chain in self.members])
 
-    def restart(self, chain: Chain, at: Chain) -> None:
-        chain.point[:] = at.point
-        self.restarts += 1
+    def only(self, index: int) -> "Chains":
+        """One chain, to be advanced alone and in this thread."""
+        alone = copy.copy(self)
+        alone.members, alone._threads, alone._processes, alone._cores = [self.members[index]], None, None, 1
+        return alone
 
     def stop(self) -> None:
         """End the work at the next density call. Safe to call from another thread."""
@@ -150,12 +157,16 @@ class Chains:
             import cloudpickle
             import loky
 
+            from pyinfer.processes import end_with
+
             try:
                 cloudpickle.dumps(self.target)
             except (pickle.PicklingError, TypeError, ValueError):
                 self._cores = 1
             else:
-                self._processes = self._processes or loky.ProcessPoolExecutor(self._cores)
+                self._processes = self._processes or loky.ProcessPoolExecutor(
+                    self._cores, initializer=end_with, initargs=(os.getpid(),)
+                )
         return self._processes is not None
 
     def _advance_in_processes(self, frame: Frame, kernel: Kernel, window: Window) -> float:

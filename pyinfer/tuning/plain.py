@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,7 @@ from pyinfer.errors import InputError
 from pyinfer.kernels.loop import Kernel
 from pyinfer.kernels.move import HMC, MAX_TREE_DEPTH, NUTS, WALK, Move
 from pyinfer.limits import check_count, check_limit
-from pyinfer.tuning.adaptation import Tuned, approach, free_trapped, refit, tuning
+from pyinfer.tuning.adaptation import Tuned, approach, refit, tend_stragglers, tuning
 from pyinfer.tuning.chains import Chains, Window
 from pyinfer.tuning.metric import frame_from_covariance, misfit, refit_to_draws
 
@@ -21,12 +22,16 @@ DENSE_BY_DEFAULT_UP_TO = 40
 MAX_DENSE_DIMENSIONS = 2_000
 
 
+def walk_warmup(dim: int) -> int:
+    return min(500 * (dim + 1), 20_000)
+
+
 def warm_up_mh(
     chains: Chains, warmup: int | None, proposal_cov: ArrayLike | None = None, target_accept: float | None = None
 ) -> Tuned:
     """Tune the proposal's shape in growing windows, then its size. `proposal_cov` is unconstrained."""
     dim, start = chains.dim, chains.row(X)[0]
-    remaining = min(500 * (dim + 1), 20_000) if warmup is None else warmup
+    remaining = walk_warmup(dim) if warmup is None else warmup
     acceptance = _rate(0.234 + 0.2 / dim if target_accept is None else target_accept)
     if proposal_cov is None:
         frame, step = diagonal_frame(start, np.ones(dim)), 1 / math.sqrt(dim)
@@ -35,10 +40,10 @@ def warm_up_mh(
     last, count = remaining // 5, 25
     while remaining > last:
         count = count if remaining - last >= 2 * count else remaining - last
-        window = chains.advance(frame, tuning(Move(WALK, step), acceptance), count, keep_gradients=False)
+        window = chains.advance(frame, tuning(Move(WALK, step, limit=1), acceptance), count, keep_gradients=False)
         frame = refit_to_draws(frame, window.draws, window.settled_step(), dense=dim <= 100)
         remaining, count, step = remaining - count, math.ceil(1.3 * count), 2.38 / math.sqrt(dim)
-    return _finish(chains, frame, Move(WALK, step), acceptance, last)
+    return _finish(chains, frame, Move(WALK, step, limit=1), acceptance, last)
 
 
 def warm_up_nuts(
@@ -78,8 +83,11 @@ def _learn_metric(
 ) -> tuple[Frame, float, int, float]:
     """The frame, a step, the transitions left for tuning the step, and the largest whitened sd."""
     dim = chains.dim
-    if metric not in (None, "unit", "diag", "dense"):
-        raise InputError(f"metric must be unit, diag or dense, not {metric!r}")
+    if not isinstance(metric, str | None) or metric not in (None, "unit", "diag", "dense"):
+        given = (
+            repr(metric) if isinstance(metric, str) else f"a {type(metric).__name__}: its values are learnt in warm-up"
+        )
+        raise InputError(f'metric must be "unit", "diag" or "dense", not {given}')
     if metric == "dense":
         check_limit("parameters under a dense metric", dim, MAX_DENSE_DIMENSIONS)
     if metric == "unit" or (warmup is not None and warmup < 40):
@@ -94,7 +102,7 @@ def _learn_metric(
         remaining = warmup - chains.count(TRANSITIONS) // len(chains)
     for share in (0.1, 0.2, 0.45):
         move = Move(NUTS, step, limit=max_depth)
-        window = free_trapped(chains, chains.advance(frame, tuning(move, acceptance), int(share * remaining)))
+        window = tend_stragglers(chains, chains.advance(frame, tuning(move, acceptance), int(share * remaining)), fit)
         frame, step = fit(window, frame.scale), window.settled_step()
     if chooses and not _dense_pays(frame, window):
         frame = diagonal_frame(frame.center, frame.scale)
@@ -121,12 +129,12 @@ def _finish(chains: Chains, frame: Frame, move: Move, acceptance: float, count: 
 
 
 def _rate(value: float) -> float:
-    if not 0 < value < 1:
-        raise InputError(f"target_accept must lie between 0 and 1, not {value}")
+    if not (isinstance(value, Real) and 0 < value < 1):
+        raise InputError(f"target_accept must lie between 0 and 1, not {value!r}")
     return float(value)
 
 
 def _step(given: float | None, tuned: float) -> float:
-    if given is not None and not 0 < given < math.inf:
-        raise InputError(f"step_size must be positive, not {given}")
+    if given is not None and not (isinstance(given, Real) and 0 < given < math.inf):
+        raise InputError(f"step_size must be a positive number, not {given!r}")
     return tuned if given is None else float(given)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,7 +21,9 @@ from compare.study import check_densities, judge
 from pyinfer import InputError, Target
 from pyinfer.likelihood import SupernovaModel, log_posterior
 from pyinfer.models.lightcurve import LightCurveModel
-from pyinfer.readers.supernovae import jla_binned, read_light_curves
+from pyinfer.models.lightcurve_book import BookModel
+from pyinfer.readers.lightcurves import read_light_curves
+from pyinfer.readers.supernovae import jla_binned
 from tests.helpers import EXAMPLES, assert_matches
 
 JLA_BOUNDS = {"omega_m": (0, 1.2), "h": (0.5, 0.9)}
@@ -39,9 +42,11 @@ def test_python_and_every_stan_form_have_one_density(name, options):
         assert check.points >= 20
 
 
-def test_light_curves_with_a_covariance_have_one_density():
-    model = LightCurveModel(replace(read_light_curves(), covariance=0.002 + 0.01 * np.eye(740)))
-    program = Program(load_problem("jla-lightcurve").programs["plain"].code, model.stan_data())
+@pytest.mark.parametrize(("name", "model"), [("jla-lightcurve", LightCurveModel), ("jla-lightcurve-book", BookModel)])
+def test_light_curves_with_a_covariance_have_one_density(name, model):
+    data = read_light_curves()
+    model = model(replace(data, blocks={(0, 0): 0.002 * np.exp(-(np.subtract.outer(data.z, data.z) ** 2) / 0.1)}))
+    program = Program(load_problem(name).programs["plain"].code, model.stan_data())
     assert check_density(model.target, cmdstan_for(program), probe_points(model.target, 1)).passed
 
 
@@ -109,12 +114,12 @@ def test_broken_plug_ins_are_explained_and_the_other_rows_survive(cli, tmp_path)
     assert [runs[name]["verdict"] for name in ("never_rejects", "frozen", "adaptive_walk", "nuts")] == [
         "disagree"
     ] * 2 + ["agree"] * 2
+    assert (runs["hangs"]["verdict"], "raise --time-limit" in runs["hangs"]["reason"]) == ("inconclusive", True)
     assert runs["frozen"]["ess_per_second"] is None
     assert runs["adaptive_walk"]["ess_per_gradient"] > 0
     assert list(problem["ratios"]) == samplers[-2:]
     for name, words in {
         "raises": "KeyError: 'oops' (bad.py, line 12)",
-        "hangs": "time limit",
         "crashes": "crashed",
         "transposed": "(2, 1000)",
     }.items():
@@ -129,7 +134,7 @@ def test_a_subtly_wide_sampler_is_confirmed_by_a_fresh_run():
 
     problem, row = load_problem("jla-binned"), find_row(wide)
     verdict, run = judge(problem, row, row.timed(problem, 1), Reference(problem, 1, 60), 1, 60, 0.0)
-    assert (verdict.verdict, "wide" in verdict.hint) == ("disagree", True)
+    assert (verdict.verdict, "wide" in verdict.reason) == ("disagree", True)
     assert run.draws.shape[1] >= 4000
 
 
@@ -138,6 +143,34 @@ def test_a_tail_that_stan_finds_hard_is_not_held_against_us(seed):
     """With w free, the posterior is a curved ridge whose low-omega_m end a long step misses without diverging."""
     problem = replace(load_problem("jla-binned", cosmology="flat-wcdm"), adapt_delta=0.8)
     assert compare.against_stan(problem, ["auto", "stan-dense"], repeats=1, seed=seed).verdicts["auto"] != "disagree"
+
+
+def test_samplers_of_one_name_each_get_a_row():
+    model = load_problem("gaussian-2d").model
+
+    def scaled(target, *, warmup, draws, rng, factor):
+        return rng.multivariate_normal(model.mean, factor * model.covariance, draws)
+
+    def closure(factor):
+        return lambda target, *, warmup, draws, rng: scaled(target, warmup=warmup, draws=draws, rng=rng, factor=factor)
+
+    samplers = [
+        partial(scaled, factor=1),
+        partial(scaled, factor=2),
+        closure(2),
+        right := closure(1),
+        right,
+        "stan-diag",
+    ]
+    assert compare.against_stan("gaussian-2d", samplers, repeats=1).verdicts == {
+        "python:scaled(factor=1)": "agree",
+        "python:scaled(factor=2)": "disagree",
+        "python:<lambda>": "disagree",
+        "python:<lambda> (2)": "agree",
+        "stan-diag": "agree",
+    }
+    with pytest.raises(InputError, match="stan_problem"):
+        compare.against_stan(model.target)
 
 
 def test_only_agreeing_rows_are_ranked_and_against_the_best_opponent():

@@ -31,8 +31,8 @@ def test_two_hundred_draws_are_inconclusive_and_the_advice_settles_it():
     ("wrong", "words"),
     [
         (A * 1.07, "are rejections stored"),
-        (A * 0.93, "too strict"),
-        (A * np.array([0.97, 0.97, 0.6]), "x[3] is narrow: is a tail"),
+        (A * 0.93, "% narrow"),
+        (A * np.array([0.97, 0.97, 0.6]), "x[3] is narrow"),
         (A + np.array([0, 0.1, 0]), "sd too high"),
         (A @ np.linalg.cholesky([[1, 0.2, 0], [0.2, 1, 0], [0, 0, 1]]).T, "correlation of x[1] and x[2]"),
         (np.random.default_rng(1).uniform(-(3**0.5), 3**0.5, A.shape), "quantile"),
@@ -44,6 +44,12 @@ def test_differences_are_found_and_described(wrong, words):
     with pytest.raises(AssertionError, match=r"^disagree") as caught:
         compare.assert_agrees(wrong, B)
     assert words in str(caught.value)
+
+
+@pytest.mark.parametrize("wrong", [np.repeat(A, 2, axis=1) * 1.07, A * 0.93, A + 0.1, A * np.array([1, 1, 0.6])])
+def test_a_pattern_that_many_bugs_leave_gets_no_cause(wrong):
+    result = compare.agreement(wrong, B)
+    assert (result.verdict, result.hint) == ("disagree", "")
 
 
 def test_only_agree_is_true():

@@ -93,7 +93,8 @@ def test_a_hang_is_that_cells_result(cli, grid, tmp_path):
         tmp_path,
     )
     hung, fine = results(tmp_path)["problems"]["gaussian-2d"]["runs"].values()
-    assert (status, "time limit" in hung["error"], fine["verdict"]) == (2, True, "agree")
+    assert (status, hung["verdict"], fine["verdict"]) == (3, "inconclusive", "agree")
+    assert "raise --time-limit" in hung["reason"]
 
 
 def test_a_verdict_that_runs_out_of_time_is_inconclusive_and_workers_leave_no_files(cli, tmp_path, monkeypatch):

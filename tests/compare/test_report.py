@@ -15,6 +15,8 @@ import compare
 import pyinfer
 from compare.bundle import Bundle
 from compare.cli import invoke
+from compare.report import science_figures
+from compare.report.narrative import goodness_of_fit
 from pyinfer import InputError
 from tests.helpers import all_ended, autoregressive, chromium, start, wait_for
 
@@ -208,6 +210,7 @@ def test_stopping_keeps_the_earlier_bundle_and_the_finished_work(report, earlier
     process.send_signal(how)
     printed = process.communicate(timeout=20)[0]
     assert "Traceback" not in printed
+    assert how == signal.SIGKILL or f"kept in {earlier / 'unfinished'}" in printed
     assert how == signal.SIGKILL or (process.returncode, wait_for(lambda: all_ended(children), 1)) == (130, True)
     assert snapshot(earlier) == before
     assert list(strict((earlier / "unfinished" / "results.json").read_text())["problems"]) == ["gaussian-2d"]
@@ -250,3 +253,17 @@ def test_a_fit_that_has_not_converged_says_so(cli, tmp_path):
 def test_bad_input_is_status_two(cli, tmp_path, arguments):
     status, printed = cli(*arguments, "--out", tmp_path)
     assert (status, "Error" in printed) == (2, True)
+
+
+def test_rows_without_weight_do_not_set_the_hubble_diagrams_axes(monkeypatch):
+    z, errors = np.linspace(0.1, 1, 20), np.where(np.arange(20) % 7, 0.15, 450.0)
+    hubble = {"z": z, "magnitude": 40 + z, "residual": 0 * z, "error": errors, "is_modulus": True}
+    monkeypatch.setattr(science_figures, "finish", lambda figure, name, caption: (figure, caption))
+    figure, caption = science_figures.hubble_diagram("des", hubble | {"grid": z, "median": 40 + z, "curves": [40 + z]})
+    assert max(np.ptp(axis.get_ylim()) for axis in figure.axes) < 2
+    assert "3 rows" in caption
+
+
+def test_a_fit_that_is_far_off_says_so():
+    assert "do not use this fit" in goodness_of_fit({"chi_square": 2015, "degrees_of_freedom": 1588})
+    assert "far off" not in goodness_of_fit({"chi_square": 1403, "degrees_of_freedom": 1588})

@@ -68,7 +68,8 @@ def test_no_network(cli, monkeypatch, tmp_path):
     assert toolchain.find_cmdstan() is None
 
 
-def test_editing_a_helper_in_another_file_moves_the_compiled_cache(tmp_path):
+@pytest.mark.parametrize("name", ["cosmology.py", "kernels/move.py"])
+def test_editing_a_helper_or_a_constant_in_another_file_moves_the_compiled_cache(tmp_path, name):
     shutil.copytree(ROOT / "pyinfer", tmp_path / "pyinfer")
 
     def location():
@@ -77,7 +78,7 @@ def test_editing_a_helper_in_another_file_moves_the_compiled_cache(tmp_path):
 
     assert location() == jit._cache_location()
     assert location().startswith(str(cache_folder()))
-    with (tmp_path / "pyinfer" / "cosmology.py").open("a") as file:
+    with (tmp_path / "pyinfer" / name).open("a") as file:
         file.write("# edited\n")
     assert location() != jit._cache_location()
 

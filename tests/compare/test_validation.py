@@ -1,12 +1,14 @@
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
 import compare
+import pyinfer
 from benchmarks.false_alarms import too_wide_kernel
-from benchmarks.mutants import MUTANTS, hamiltonian, metropolis, trees
+from benchmarks.mutants import MUTANTS, hamiltonian, metropolis, populations, trees
 from compare.validation.calibration import judge_ranks
 from compare.validation.features import features
 from compare.validation.targets import TARGETS, exact_target
@@ -36,7 +38,14 @@ def test_features_have_mean_zero():
 @pytest.mark.parametrize("sampler", ["auto", "nuts", "hmc", "mh"])
 def test_our_samplers_are_valid(sampler):
     result = compare.assert_valid(sampler, time_limit=None)
-    assert sum(row["verdict"] == "agree" for row in result.targets.values()) >= len(TARGETS) - 1
+    untested = {name for name, row in result.targets.items() if row["verdict"] != "agree"}
+    assert untested <= {
+        "unequal modes",
+        "funnel",
+        *(["hard wall"] if sampler != "mh" else ["50-d normal", "300-d normal"]),
+    }
+    assert all(name in result.reason for name in untested)
+    assert f"On the worst, {result.least_sensitive}" in str(result)
 
 
 @pytest.mark.parametrize("kernel", [metropolis.walk, metropolis.langevin, metropolis.slice_kernel, trees.kernel])
@@ -114,9 +123,58 @@ def test_a_sampler_that_cannot_run_gets_a_clear_message(sampler, error, message)
         validate(sampler)
 
 
-def test_a_hang_is_cut_off():
-    with pytest.raises(WorkFailed, match="time limit"):
-        compare.validate(lambda target, x, rng: time.sleep(600), kernel=True, time_limit=2)
+def wraps_errors(target, x, rng):
+    """As a JAX callback does."""
+    try:
+        while True:
+            target.log_prob(x)
+    except BaseException as error:
+        raise KeyError("the callback failed") from error
+
+
+@pytest.mark.parametrize("kernel", [lambda target, x, rng: time.sleep(600), wraps_errors])
+def test_running_out_of_time_is_inconclusive(kernel):
+    result = compare.validate(kernel, kernel=True, time_limit=2)
+    assert (result.verdict, "raise --time-limit" in result.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("sampler", [populations.tempering, populations.particles, populations.jumper])
+def test_samplers_that_cross_between_modes_agree_there(sampler):
+    assert validate(sampler, budget=0.5, targets=["unequal modes"]).targets["unequal modes"]["verdict"] == "agree"
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("Starting points returned as draws", "never calls the density"),
+        ("Densities compared, not their logarithms", "exponentiated"),
+        ("Proposal redrawn until it is in bounds", "outside the support"),
+        ("Log-Jacobian left out", ""),
+        ("Position overwritten before the accept step", ""),
+    ],
+)
+def test_a_cause_is_given_only_where_it_is_singled_out(name, words):
+    hint = validate(MUTANTS[name].function, kernel=MUTANTS[name].is_kernel, budget=0.2).hint
+    assert words in hint if words else hint == ""
+
+
+def test_a_target_of_ones_own(cli):
+    gamma = compare.KnownTarget(
+        pyinfer.Target(lambda x: 2 * np.log(x[0]) - x[0], 1, bounds=[(0, None)]),
+        lambda rng, n: rng.gamma(3, size=n),
+        "gamma",
+    )
+
+    def right_in_two_dimensions(target, x, rng):
+        return metropolis.transformed(target, x, rng, "no jacobian" if target.dim == 1 else "")
+
+    options = {"targets": [gamma, "unit normal"], "budget": 0.1}
+    assert validate("nuts", **options).targets["gamma"]["verdict"] == "agree"
+    assert validate(right_in_two_dimensions, kernel=True, **options).reason.startswith("on the gamma target")
+    with pytest.raises(InputError, match="not from the density"):
+        validate("nuts", targets=[replace(gamma, draw=lambda rng, n: rng.gamma(3.4, size=n))])
+    status, printed = cli("validate", "nuts", "--budget", 0.1, "--target", f"{EXAMPLES / 'own_target.py'}:ring")
+    assert (status, "  ring " in printed) == (0, True), printed
 
 
 def test_the_time_limit_is_not_blamed_when_there_is_none():

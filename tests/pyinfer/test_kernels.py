@@ -85,7 +85,7 @@ def test_the_rotating_integrator_is_exact_on_a_unit_gaussian():
 
 
 MOVES = {
-    "walk": Move(WALK, 1.5),
+    "walk": Move(WALK, 1.5, limit=2),
     "hmc": Move(HMC, 0.7, 1.2, 0.95),  # some paths must be short, or nearly all would meet the wall
     "nuts": Move(NUTS, 0.8, limit=6),
     "rotating nuts": Move(NUTS, 0.9, limit=6, rotate=True),

@@ -10,10 +10,11 @@ import pyinfer
 from compare.problems import REGISTRY, load_problem
 from pyinfer.cosmology import distance_modulus
 from pyinfer.likelihood import SupernovaModel
-from pyinfer.models.lightcurve import LightCurveModel
+from pyinfer.models.lightcurve_book import BookModel
 from pyinfer.models.radon import RadonModel
+from pyinfer.readers.lightcurves import read_light_curves
 from pyinfer.readers.radon import read_homes
-from pyinfer.readers.supernovae import jla_binned, read_light_curves
+from pyinfer.readers.supernovae import jla_binned
 from tests.helpers import assert_matches, half_unit
 
 URANIUM = {
@@ -91,7 +92,11 @@ def test_least_chi_squares():
     ("name", "options"),
     [(name, {}) for name in REGISTRY]
     + [("supernovae", {"cosmology": "lcdm"}), ("jla-binned", {"cosmology": "flat-wcdm"})]
-    + [("jla-lightcurve", {"free_h0": True}), ("jla-lightcurve", {"cosmology": "lcdm"})],
+    + [
+        (name, options)
+        for name in ("jla-lightcurve", "jla-lightcurve-book")
+        for options in ({"free_h0": True}, {"cosmology": "lcdm"})
+    ],
 )
 def test_analytic_gradients(name, options):
     assert compare.check_gradient(load_problem(name, **options).target)
@@ -102,15 +107,19 @@ def test_row_counts():
 
 
 @pytest.mark.parametrize("with_covariance", [False, True])
-def test_light_curve_density_is_the_stated_model(with_covariance):
+def test_the_books_density_is_the_stated_model(with_covariance):
     data = read_light_curves()
+    kept = np.unique(data.z, return_index=True)[1]
+    data = replace(
+        data, **{key: getattr(data, key)[kept] for key in ("z", "magnitude", "x1", "color", "host_mass", "errors")}
+    )
     shared = 0.004 * np.exp(-np.abs(data.z[:, None] - data.z) / 0.1) * with_covariance
-    target = LightCurveModel(replace(data, covariance=shared + 0.001 * np.eye(740)) if with_covariance else data).target
+    target = BookModel(replace(data, blocks={(0, 0): shared}) if with_covariance else data).target
 
     def stated(omega_m, w, magnitude, alpha, beta, step, sigma):
-        modulus = distance_modulus(data.z, omega_m, 0.7, w) + 5 * np.log10((1 + data.z_helio) / (1 + data.z))
+        modulus = distance_modulus(data.z, omega_m, 0.7, w) + 5 * np.log10(3e5 / 299_792.458)
         mean = modulus + magnitude + step * (data.host_mass >= 10) - alpha * data.x1 + beta * data.color
-        noise = shared + (sigma**2 + 0.001 * with_covariance) * np.eye(740)
+        noise = shared + np.diag(sigma**2 + data.errors[:, 0, 0] * with_covariance)
         priors = stats.norm.logpdf([magnitude, alpha, beta, step], [-20, 0, 0, 0], [5, 1, 10, 1]).sum()
         priors += stats.gamma.logpdf(sigma, 0.001, scale=1000) + np.log(omega_m * (1 - omega_m) * (w + 2) * -w * sigma)
         return priors + stats.multivariate_normal.logpdf(data.magnitude, mean, noise)

@@ -8,10 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyinfer import InputError
+from pyinfer.cosmology import distance_modulus
 from pyinfer.likelihood import SupernovaModel
 from pyinfer.readers.covariance import read_covariance
+from pyinfer.readers.lightcurves import JLA_LIGHT_CURVES, read_light_curves
 from pyinfer.readers.radon import read_homes
-from pyinfer.readers.supernovae import JLA_BINNED, JLA_LIGHT_CURVES, jla_binned, read_light_curves, read_moduli
+from pyinfer.readers.supernovae import JLA_BINNED, jla_binned, read_moduli
 
 Z, MU, ERROR = [0.02, 0.1, 0.35, 0.8], [34.7, 38.3, 41.35, 43.5], [0.15, 0.12, 0.1, 0.2]
 MATRIX = np.diag(np.square(ERROR)) + 0.001
@@ -269,3 +271,63 @@ def test_labels_in_any_case_on_either_side_of_a_matrix(tmp_path, names, sides):
 def test_what_people_give_savetxt_as_a_header(tmp_path, header):
     np.savetxt(tmp_path / "table.txt", ROWS[1:], header=header)
     assert read_moduli(tmp_path / "table.txt").cholesky == pytest.approx(ERROR)
+
+
+NAMED = [["name", *ROWS[0]], *([f"SN{i + 2}", *row] for i, row in enumerate(ROWS[1:]))]
+
+
+@given(st.data())
+def test_a_row_that_has_lost_all_its_values_is_refused_wherever_it_stands(write, data):
+    lost = ["SN1", *[data.draw(st.sampled_from(["NA", "nan", "", "-", "?", "#N/A", "failed"]))] * 3]
+    place = data.draw(st.integers(1, len(NAMED)))
+    with pytest.raises(InputError, match=f"row {place} "):
+        read_moduli(write(data.draw(as_saved([*NAMED[:place], lost, *NAMED[place:]], ",;\t"))))
+
+
+@pytest.mark.parametrize(
+    "units", [["", "", "mag", "mag"], ["-", "-", "[mag]", "[mag]"], ["---"] * 4, ["id", "none", "mag", "mag"]]
+)
+def test_units_and_notes_are_not_rows(write, units):
+    rows = [NAMED[0], units, *NAMED[1:], ["Source: our paper of 2014", "", "", ""]]
+    assert read_moduli(write("\n".join(",".join(map(str, row)) for row in rows))).z.tolist() == Z
+
+
+@pytest.mark.parametrize(
+    ("column", "labels"), [("state", ("Lake (IN)", "Lake (MN)")), ("FIPS", ("Lake (IN)", "Lake (MN)"))]
+)
+def test_two_counties_of_one_name_are_kept_apart(write, column, labels):
+    homes = read_homes(
+        write(f"{column},county,floor,log_radon\nMN,Lake,0,1\nmn,Lake,1,2\nIN,Lake,0,1.5\nIN,B,1,3"), False
+    )
+    assert (homes.counties, homes.county.tolist()) == (("B", *labels), [2, 2, 1, 0])
+
+
+def survey(count=300):
+    rng = np.random.default_rng(1)
+    z = np.sort(rng.uniform(0.012, 1.2, count))
+    errors = np.hypot(0.004 / z, rng.uniform(0.1, 0.3, count))
+    table = pd.DataFrame({"CID": rng.permutation(count), "zHD": z, "zHEL": z})
+    return table, rng.normal(distance_modulus(z, 0.3, 0.7), errors), errors, 4e-4 * np.outer(z, z)
+
+
+@pytest.mark.parametrize("names", [("MU", "MUERR", 1.0), ("m_b_corr", "m_b_corr_err_DIAG", 1.4)])
+def test_a_table_sorted_without_its_matrix_is_refused(tmp_path, names):
+    table, moduli, errors, systematics = survey()
+    table[names[0]], table[names[1]] = moduli, errors * names[2]
+    np.save(tmp_path / "cov.npy", systematics + np.diag(errors**2))
+    table.to_csv(tmp_path / "table.csv", index=False)
+    assert read_moduli(tmp_path / "table.csv", tmp_path / "cov.npy").z.size == 300
+    for order in table.sort_values("CID"), table[::-1], table.sort_values(names[0]):
+        order.to_csv(tmp_path / "table.csv", index=False)
+        with pytest.raises(InputError, match="not in the same order"):
+            read_moduli(tmp_path / "table.csv", tmp_path / "cov.npy")
+
+
+def test_the_matrix_of_des_2024_adds_to_its_errors(tmp_path):
+    table, moduli, errors, systematics = survey()
+    table.assign(MU=moduli, MUERR_FINAL=errors).to_csv(tmp_path / "table.csv", index=False)
+    assert "leave out systematics" in read_moduli(tmp_path / "table.csv").source["caveats"][0]
+    for matrix in systematics, systematics + np.diag(errors**2):
+        np.save(tmp_path / "cov.npy", matrix)
+        factor = read_moduli(tmp_path / "table.csv", tmp_path / "cov.npy").cholesky
+        assert factor @ factor.T == pytest.approx(systematics + np.diag(errors**2))

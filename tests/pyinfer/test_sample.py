@@ -41,7 +41,7 @@ def test_a_plain_callable_needs_no_gradient(sampler):
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_draws_depend_on_the_seed_alone(sampler):
-    target = load_problem("jla-lightcurve").target
+    target = load_problem("jla-lightcurve-book").target
     one, two = (sample(target, sampler, draws=200, cores=cores) for cores in (1, 2))
     assert np.array_equal(one.draws, two.draws)
     assert np.array_equal(one.draws[:, :50], sample(target, sampler, draws=50).draws)
@@ -124,6 +124,8 @@ def test_a_density_may_overwrite_its_argument():
         ([Target(normal, 2), "gibbs"], {}, "unknown sampler"),
         ([Target(normal, 2), "mh"], {"step_size": 1}, "no option step_size"),
         ([Target(normal, 2), "mh"], {"proposal_cov": [[1, 2], [2, 1]]}, "positive definite"),
+        ([Target(normal, 3), "nuts"], {"metric": np.eye(3)}, '"unit", "diag" or "dense", not a ndarray'),
+        ([Target(normal, 2), "nuts"], {"target_accept": "high"}, "between 0 and 1"),
         ([Target(normal, 2)], {"draws": 0}, "at least 1"),
         ([Target(normal, 2)], {"draws": 10**10}, "above the limit"),
         ([Target(normal, 2)], {"initial": np.zeros((3, 2))}, "one for each of 4 chains"),
@@ -197,7 +199,9 @@ def two_normals(log_weight, sd, dim):
 @pytest.mark.parametrize("sampler", ["auto", "nuts"])
 def test_chains_leave_a_negligible_mode_but_not_a_low_and_broad_one(sampler):
     target, starts = two_normals(-40.0, 1.0, 2)
-    assert_matches(sample(target, sampler, initial=starts), STANDARD)
+    run = sample(target, sampler, initial=starts)
+    assert_matches(run, STANDARD)
+    assert [account.split(" left ")[0] for account in run.tuning["abandoned"]] == ["chain 3", "chain 4"]
     target, starts = two_normals(0.0, 20.0, 15)
     with pytest.warns(ConvergenceWarning):
         run = sample(target, sampler, initial=starts, check=True, draws=100)

@@ -1,4 +1,4 @@
-// lightcurve.stan with the Python side's algebra: all rows reduced to one triangle with the same residual sum.
+// lightcurve_book.stan with the Python side's algebra: all rows reduced to one triangle with the same residual sum.
 functions {
 #include "include/distance_functions.stan"
 }
@@ -17,6 +17,7 @@ parameters {
 }
 model {
 #include "include/lightcurve_priors.stan"
+  sigma_int ~ gamma(0.001, 0.001);
   vector[K] distances = log_distances(integration, nodes, squared, cubed, omega_m, w, omega_lambda);
   vector[K + 5] coefficients = append_row(distances, append_row(effects, -1));
   target += -0.5 * dot_product(coefficients, gram * coefficients) / square(sigma_int) - N * log(sigma_int);
