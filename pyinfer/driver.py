@@ -31,7 +31,7 @@ from pyinfer.tuning.auto import warm_up_auto
 from pyinfer.tuning.chains import Chains
 from pyinfer.tuning.laplace import survey
 from pyinfer.tuning.plain import warm_up_hmc, warm_up_mh, warm_up_nuts
-from pyinfer.tuning.stragglers import climb_to
+from pyinfer.tuning.stragglers import climb_basin
 
 SAMPLERS: dict[str, Callable[..., Tuned]] = {
     "auto": warm_up_auto,
@@ -168,7 +168,7 @@ def _load_kernels(pool: Chains, start: Array, sampler: str, quietly: bool) -> No
     frame, idle, nothing = (diagonal_frame(start.copy(), np.ones(pool.dim)), Move(WALK, 1.0), np.empty((0, pool.dim)))
     pool.members[0].advance(frame, Kernel(idle, idle), nothing, nothing, nothing)
     whitened(frame, nothing, nothing)
-    climb_to(pool.members[0], -np.inf)
+    climb_basin(pool.members[0], is_dry_run=True)
     if sampler == "auto":
         survey(pool.members[0], np.empty((0, 1)))
     pool.target.constrain(start)

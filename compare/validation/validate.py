@@ -86,6 +86,7 @@ class _Schedule:
             if reachable < NEEDED_ESS and not state.entry.twin:
                 size = size / 4 if self._is_kernel else 0  # a kernel's bias shows however slowly it mixes
         self._try(state, size, is_due=state.entry.is_core or state.has_broken_down)
+        self._try(state, size)  # again only if a fixed cost made the first trial overrate that of a draw
         state.is_finished = not self._is_over
 
     def _most(self, state: Progress) -> float:

@@ -13,7 +13,7 @@ from pyinfer.kernels.move import NUTS, Move
 from pyinfer.parameters import Array
 from pyinfer.tuning.chains import Chains, Window
 from pyinfer.tuning.metric import fit_linear
-from pyinfer.tuning.stragglers import climb_to, log_masses, negligible
+from pyinfer.tuning.stragglers import climb_basin, log_masses, negligible
 
 Fit = Callable[[Window, Array], Frame]  # also given the scales to fall back on
 APPROACH_WINDOW = 6
@@ -97,13 +97,13 @@ def tend_stragglers(chains: Chains, window: Window, fit: Fit) -> Window:
 def _rescue(chains: Chains, index: int, levels: Array, best_mass: float, fit: Fit) -> None:
     chain, alone, margin = chains.members[index], chains.only(index), negligible(chains.dim)
     for attempt in range(FRESH_STARTS + 1):
-        climb_to(chain, levels.max())
+        peak = climb_basin(chain)
         if chain.point[MODEL_LOG_DENSITY, 0] > levels.max() - margin:
             return
         frame, step = approach(alone, fit, 600)
         window = alone.advance(frame, tuning(Move(NUTS, step, limit=6), 0.8), 24)
         (level,), (mass,) = window.statistics[..., LP].mean(axis=1), log_masses(window)
-        if level > levels.max() - margin or mass > best_mass - margin:
+        if max(level, peak) > levels.max() - margin or mass > best_mass - margin:
             chain.is_apart = level <= levels.max() - margin
             return
         chains.abandoned.append(

@@ -18,18 +18,15 @@ STEP, CHANGE, MOVE, SLOPE, BEHIND, MEAN_GRADIENT, WORK_ROWS = range(7)
 
 
 @inner
-def climb(space: Space, point: Array, trial: Array, root: Array, work: Array, enough: float) -> bool:
-    """BFGS with backtracking, from and into `point`; true at a mode. It stops early at a log density of `enough`.
-
-    No coordinate leaps much further than earlier steps went.
-    """
+def climb(space: Space, point: Array, trial: Array, root: Array, work: Array) -> bool:
+    """BFGS with backtracking, from and into `point`. No coordinate leaps much further than earlier steps went."""
     dim = len(root)
     probe(space, point, point[Y], 0.0, point[Y], True)
     for i in range(dim):
         fill(root[i], 0.0)
         root[i, i] = 1.0 / math.sqrt(max(1.0, abs(point[GRADIENT, i])))
     reach, calls, is_measured = 1.0, 0, False
-    while calls < 100 + 30 * dim and point[LOG_DENSITY, 0] < enough:
+    while calls < 100 + 30 * dim:
         multiply(root, point[GRADIENT], work[SLOPE])
         gain = dot(work[SLOPE], work[SLOPE])
         if gain < AT_MODE:

@@ -50,7 +50,7 @@ def _survey(space: Space, starts: Array, rays: Array, center: Array, roots: Arra
     if len(starts) == 0:
         return NO_ONE_MODE
     copy(mode[Y], starts[0])
-    if not (climb(space, mode, trial, root, work, np.inf) and sweep(space, mode, trial, root, work)):
+    if not (climb(space, mode, trial, root, work) and sweep(space, mode, trial, root, work)):
         return NO_ONE_MODE
     multiply(root, work[MEAN_GRADIENT], work[SLOPE])
     fill(work[MOVE], 0.0)
@@ -72,7 +72,7 @@ def _survey(space: Space, starts: Array, rays: Array, center: Array, roots: Arra
             break
     for start in starts[1 : len(starts) * (tails == LIGHT)]:
         copy(other[Y], start)
-        if not (climb(space, other, trial, roots[1], work, np.inf) and _is_same_mode(mode, other, root)):
+        if not (climb(space, other, trial, roots[1], work) and _is_same_mode(mode, other, root)):
             return NO_ONE_MODE
     return tails
 

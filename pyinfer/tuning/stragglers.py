@@ -10,15 +10,14 @@ import numpy as np
 
 from pyinfer.engine.frame import diagonal_frame
 from pyinfer.engine.jit import jit
-from pyinfer.engine.point import MODEL_LOG_DENSITY, Space, X, Y, copy_point
-from pyinfer.engine.vectors import copy
+from pyinfer.engine.point import MODEL_LOG_DENSITY, Space, X, Y
 from pyinfer.errors import DensityError
 from pyinfer.kernels.loop import LP
 from pyinfer.parameters import Array
 from pyinfer.tuning.chains import Chain, Window
 from pyinfer.tuning.climb import WORK_ROWS, climb
 
-CLIMBS_UP_TO = 200  # dimensions; BFGS keeps a square matrix
+CLIMBS_UP_TO = 40  # dimensions; BFGS keeps a square matrix
 
 
 def negligible(dim: int) -> float:
@@ -32,23 +31,26 @@ def log_masses(window: Window) -> Array:
     return window.statistics[..., LP].mean(axis=1) + np.where(np.isfinite(widths), widths, 0.0).sum(axis=1)
 
 
-def climb_to(chain: Chain, level: float) -> None:
-    """Move a chain uphill until its log density reaches `level`, or the top of its basin."""
+def climb_basin(chain: Chain, is_dry_run: bool = False) -> float:
+    """The highest log density that a climb from the chain's point reaches. The chain follows only to a true mode.
+
+    A climb that ends nowhere may have gone down a funnel's neck, from which a chain would not come back.
+    """
     dim = chain.point.shape[1]
     if dim > CLIMBS_UP_TO:
-        return
-    space, before = chain.space(diagonal_frame(np.zeros(dim), np.ones(dim))), chain.point.copy()
-    _climb_to(space, chain.point, chain.scratch.points, np.empty((dim, dim)), np.empty((WORK_ROWS, dim)), level)
+        return -math.inf
+    space, top = chain.space(diagonal_frame(np.zeros(dim), np.ones(dim))), chain.scratch.points[0]
+    top[Y] = chain.point[X]
+    is_mode = _climb(space, top, chain.scratch.points[1], np.empty((dim, dim)), np.empty((WORK_ROWS, dim)), is_dry_run)
     try:
         chain.check()
     except DensityError:  # a line search looks further out than a chain need ever go
-        chain.point[:] = before
+        return -math.inf
+    if is_mode:
+        chain.point[:] = top
+    return float(top[MODEL_LOG_DENSITY, 0])
 
 
 @jit
-def _climb_to(space: Space, point: Array, points: Array, root: Array, work: Array, level: float) -> None:
-    if level > -math.inf:
-        copy(points[0, Y], point[X])
-        climb(space, points[0], points[1], root, work, level)
-        if points[0, MODEL_LOG_DENSITY, 0] > point[MODEL_LOG_DENSITY, 0]:
-            copy_point(point, points[0])
+def _climb(space: Space, point: Array, trial: Array, root: Array, work: Array, is_dry_run: bool) -> bool:
+    return not is_dry_run and climb(space, point, trial, root, work)
