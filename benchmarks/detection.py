@@ -22,14 +22,17 @@ def run(name: str, seed: int, with_bug: bool = True) -> Validation:
 def slowdown(results: list[Validation], correct: Validation) -> str:
     """Where the bug costs most, in ESS for each density call, against the same sampler without it."""
     shares = {
-        target: median(
-            (result.targets[target]["ess_per_evaluation"] or 0) / row["ess_per_evaluation"] for result in results
-        )
+        target: median(result.targets[target]["ess_per_evaluation"] / row["ess_per_evaluation"] for result in results)
         for target, row in correct.targets.items()
-        if row["verdict"] == "agree"
+        if row["verdict"] == "agree" and all(result.targets[target]["ess_per_evaluation"] for result in results)
     }
     worst = min(shares, key=lambda target: shares[target])
-    return f"{shares[worst]:.2f} of the ESS a call ({worst})"
+    stalled = [
+        t
+        for t, row in correct.targets.items()
+        if row["verdict"] == "agree" and not any(r.targets[t]["ess_per_evaluation"] for r in results)
+    ]
+    return f"{shares[worst]:.2f} of the ESS a call ({worst})" + (f"; it stalls on {stalled[0]}" if stalled else "")
 
 
 def main(seeds: int, words: list[str]) -> None:

@@ -15,12 +15,12 @@ from compare.judge.saved import agreement
 from compare.problems import load_problem
 from compare.reference import Reference
 from compare.rows.registry import find_row
-from compare.study import judge
 from compare.validation.validate import validate
+from compare.workbench import judge
 from compare.workers import ONE_THREAD
 from pyinfer.driver import sample
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
+from pyinfer.target.evaluator import Evaluator
 
 
 def against_stan_draws(sampler: str, seed: int) -> str:

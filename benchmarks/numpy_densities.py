@@ -7,7 +7,8 @@ from scipy.linalg import solve_triangular
 from scipy.special import expit
 
 from benchmarks.side_by_side import compare_rows
-from compare.problems import Problem, load_problem
+from compare.problem import Problem
+from compare.problems import load_problem
 from pyinfer.parameters import Array
 from pyinfer.target import Target
 

@@ -8,14 +8,15 @@ import numba
 import numpy as np
 
 from benchmarks.side_by_side import compare_rows
-from compare.problems import Problem
-from compare.stan_side.in_process import StanTarget
-from compare.stan_side.program import Program
+from compare.backends.stan.in_process import stan_target
+from compare.backends.stan.program import Program
+from compare.problem import Problem
 from pyinfer.driver import sample
 from pyinfer.engine.density import Density
 from pyinfer.engine.pointers import call_for_float
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
+from pyinfer.target import Target
+from pyinfer.target.evaluator import Evaluator
 
 CODE = "data { int D; vector[D] sd_of; } parameters { vector[D] x; } model { x ~ normal(0, sd_of); }"
 
@@ -27,7 +28,7 @@ def call_alone(density: Density, x: Array, count: int) -> None:
         call_for_float(density.address, (x, gradient, density.data))
 
 
-def report_overhead(target: StanTarget) -> None:
+def report_overhead(target: Target) -> None:
     """What our kernels add to each gradient: a long run's time for each, less that of Stan's density alone."""
     evaluator, x, count = Evaluator(target), np.ones(target.dim), 200_000
     alone = min(timeit.repeat(lambda: call_alone(evaluator.density, x, count), number=1, repeat=5)) / count
@@ -41,7 +42,7 @@ def report_overhead(target: StanTarget) -> None:
 if __name__ == "__main__":
     for dim in 10, 1_000, 10_000:
         program = Program(CODE, {"D": dim, "sd_of": np.geomspace(0.01, 100, dim)})
-        target = StanTarget(program)
+        target = stan_target(program)
         if dim == 10:
             report_overhead(target)
         tracemalloc.start()

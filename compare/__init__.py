@@ -15,7 +15,7 @@ _HOMES = {
     "check_integrator": "validation.parts",
     "calibrate": "validation.calibration",
     "load_problem": "problems",
-    "stan_problem": "user_model",
+    "stan_problem": "problems.stan_file",
     "against_stan": "study",
 }
 __all__ = list(_HOMES)

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import math
 import os
 import re
 import shutil
@@ -13,30 +12,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import h5netcdf
-import h5py
-import numpy as np
+import msgspec
 from filelock import FileLock, Timeout
 
+from compare.results import FORMAT, Results, plain, read_as
 from pyinfer.errors import InputError
 from pyinfer.readers.cells import fingerprint
 from pyinfer.run import Run
 
-FORMAT = 1
 RESULTS, PAGE, UNFINISHED, EARLIER = "results.json", "report.html", "unfinished", "earlier"
 _STAGED = ".*.pyinfer-partial"
 _DRAWS_FOLDER = re.compile(r"run-[0-9a-f]{12}")
-
-
-def plain(value: Any) -> Any:
-    """As strict JSON takes it: no NumPy types, and null for NaN and inf."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def write_files(files: Mapping[Path, bytes]) -> None:
@@ -79,7 +65,7 @@ def safe_name(name: str) -> str:
     return name if cleaned == name else f"{cleaned}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def read_results(folder: Path) -> dict[str, Any]:
+def read_results(folder: Path) -> Results:
     path = folder / RESULTS
     if not path.is_file():
         raise InputError(f"{folder} holds no {RESULTS}")
@@ -91,9 +77,10 @@ def read_results(folder: Path) -> dict[str, Any]:
         raise InputError(f"{path} was not written by pyinfer")
     if results["format"] > FORMAT:
         raise InputError(f"{path} has format {results['format']}, and this pyinfer reads up to {FORMAT}; upgrade it")
-    if not all(isinstance(results.get(key), dict) for key in ("environment", "problems")):
-        raise InputError(f"{path} is damaged: it lacks its environment or its problems")
-    return results
+    try:
+        return read_as(Results, results)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
 
 
 class Bundle:
@@ -127,10 +114,10 @@ class Bundle:
         """Copy to `earlier/` each bundle here that has a problem not in `unless_among`, which holds their sources."""
         copies = []
         for place in {self.folder, self.working}:
-            results = read_results(place) if (place / RESULTS).exists() else {"problems": {}}
-            if all(unless_among.get(name) == problem.get("source") for name, problem in results["problems"].items()):
+            results = read_results(place) if (place / RESULTS).exists() else None
+            if results is None or all(unless_among.get(name) == p.source for name, p in results.problems.items()):
                 continue
-            name = next(iter(results["problems"])) if len(results["problems"]) == 1 else results.get("kind", "results")
+            name = next(iter(results.problems)) if len(results.problems) == 1 else results.kind
             copy = self.folder / EARLIER / f"{safe_name(name)}-{fingerprint(place / RESULTS)[:8]}"
             figures = filter(is_ours, place.glob("figures/*.png"))
             # results.json goes last, so that a copy that was cut short is no bundle.
@@ -147,9 +134,9 @@ class Bundle:
         write_files({self.working / relative: _as_netcdf(run)})
         return relative.as_posix()
 
-    def commit(self, results: dict[str, Any], pages: Mapping[str, bytes]) -> None:
+    def commit(self, results: Results, pages: Mapping[str, bytes]) -> None:
         """`pages` are the report and its figures, by their paths within the bundle."""
-        place = self.folder if results["complete"] else self.working
+        place = self.folder if results.complete else self.working
         is_promoted = place != self.working and (self.working / self._draws).exists()
         try:
             if is_promoted:
@@ -160,7 +147,7 @@ class Bundle:
                 shutil.rmtree(place / self._draws, ignore_errors=True)
             raise
         _remove_draws(place, keep=self._draws.name)
-        if results["complete"]:
+        if results.complete:
             self._remove_unfinished()
             self._lock.release()
 
@@ -177,22 +164,11 @@ class Bundle:
 
 
 def _as_netcdf(run: Run) -> bytes:
-    """In memory, as HDF5 can crash on a full disk; and not through xarray, which takes a second to import Dask."""
-    content = io.BytesIO()
-    with h5netcdf.File(content, "w") as file:
-        for name, (variables, coordinates, attributes) in run.groups().items():
-            group = file.create_group(name)
-            group.attrs.update(attributes)
-            group.dimensions = {axis: len(values) for axis, values in coordinates.items()}
-            along_axes: dict[str, Any] = {axis: ((axis,), values, {}) for axis, values in coordinates.items()}
-            for key, (axes, values, about) in (along_axes | variables).items():
-                kind = {"U": h5py.string_dtype(), "b": np.int8}.get(values.dtype.kind, values.dtype)
-                # With a checksum, a damaged file is refused and not misread.
-                checked = (
-                    {"fletcher32": True, "chunks": (1, *values.shape[1:])} if len(axes) > 1 and values.size else {}
-                )
-                variable = group.create_variable(key, axes, kind, values.astype(kind, copy=False), **checked)
-                variable.attrs.update(about | ({"dtype": "bool"} if values.dtype == bool else {}))
+    """In memory, as HDF5 can crash on a full disk. With checksums, a damaged file is refused and not misread."""
+    tree, content = run.to_arviz(), io.BytesIO()
+    for values in (values for group in tree.children.values() for values in group.data_vars.values() if values.size):
+        values.encoding.update(fletcher32=True, chunksizes=(1, *values.shape[1:]))
+    tree.to_netcdf(content, engine="h5netcdf")
     return content.getvalue()
 
 

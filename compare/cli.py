@@ -173,7 +173,7 @@ def bench(**options: Any) -> int:
 @click.argument("folder", type=PATH)
 def render(folder: Path) -> int:
     """Rebuild the report of a saved FOLDER, without sampling."""
-    import_module("compare.report.page").render(folder)
+    import_module("compare.report.page").render(folder, import_module("compare.problems").presentation_of)
     print(f"Report: {folder / 'report.html'}")
     return 0
 
@@ -192,7 +192,7 @@ def invoke(arguments: list[str]) -> int:
         error.show()
     except (PyinferError, OSError) as error:
         is_full = getattr(error, "errno", None) == errno.ENOSPC
-        print(f"Error: {error}{FULL_DISK * is_full}", file=sys.stderr)
+        print(f"Error: {error}{FULL_DISK if is_full else ''}", file=sys.stderr)
     except Exception as error:
         if os.environ.get("PYINFER_TRACEBACK"):
             import_module("traceback").print_exc()

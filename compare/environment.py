@@ -7,31 +7,24 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from loky import cpu_count
 
-from compare.stan_side.toolchain import find_cmdstan
+from compare.backends.stan.toolchain import find_cmdstan
+from compare.results import Environment
 
 PACKAGES = "pyinfer-compare numpy scipy numba arviz-stats cmdstanpy stanli nutpie walnutpie emcee"
 
 
-def describe_environment(arguments: list[str], seed: int | None) -> dict[str, Any]:
+def describe_environment(arguments: list[str], seed: int | None) -> Environment:
     versions = {"python": platform.python_version()}
     for package in PACKAGES.split():
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     if (cmdstan := find_cmdstan()) and cmdstan.version:
         versions["cmdstan"] = cmdstan.version
-    return {
-        "command": shlex.join(["pyinfer", *arguments]),
-        "seed": seed,
-        "date": datetime.now(UTC).isoformat(timespec="seconds"),
-        "system": f"{platform.system()} {platform.machine()}",
-        "processor": _processor(),
-        "cores": cpu_count(),
-        "versions": versions,
-    }
+    date, system = datetime.now(UTC).isoformat(timespec="seconds"), f"{platform.system()} {platform.machine()}"
+    return Environment(shlex.join(["pyinfer", *arguments]), seed, date, system, _processor(), cpu_count(), versions)
 
 
 def _processor() -> str:

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 
 from compare.judge.exact import Exact
 from compare.judge.settle import REFERENCE_SHARE, NoReference, affordable_draws, draws_to_settle
-from compare.problems import Problem
+from compare.problem import Problem
+from compare.results import ReferenceRecord
 from compare.rows.registry import STAN_ROWS, default_stan_rows
 from compare.seeds import derive_seed
 from pyinfer.diagnostics import check_health
 from pyinfer.run import Run
 
 ADAPT_DELTAS = (0.8, 0.9, 0.99, 0.999)
+STORED = "stored draws"
 
 
 @dataclass
@@ -34,10 +36,10 @@ class Reference:
 
     def __post_init__(self) -> None:
         self.exact = self.problem.exact
-        self._adapt_delta, self._draws = self.problem.adapt_delta, 0
+        self._adapt_delta, self._draws = self.problem.stan.adapt_delta, 0
 
     def run(self, level: int) -> Run:
-        self.last_used = "stored draws"
+        self.last_used = STORED
         if level == 0 and self.problem.stored_reference is not None:
             return self.problem.stored_reference
         if level not in self._runs:
@@ -47,9 +49,15 @@ class Reference:
         self.last_used = run.sampler
         return run
 
+    def record(self) -> ReferenceRecord | None:
+        if self.problem.stored_reference is not None:
+            return ReferenceRecord(STORED)
+        run = self._runs.get(0)
+        return ReferenceRecord(run.sampler, run.draws.shape[1], **run.tuning) if isinstance(run, Run) else None
+
     def _sound_run(self, level: int) -> Run | NoReference:
         if self.pilot is None:
-            self.pilot = STAN_ROWS[default_stan_rows(self.problem, False)[0]].longer(
+            self.pilot = STAN_ROWS[default_stan_rows(self.problem, with_ode=False)[0]].longer(
                 self.problem, 1000, derive_seed(self.seed, "pilot")
             )
         if faults := check_health(self.pilot).faults:

@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "sample": "driver",
+    "extend": "driver",
     "Target": "target",
     "Parameter": "parameters",
     "Run": "run",

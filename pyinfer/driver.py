@@ -1,47 +1,40 @@
-"""`sample`: seeds and starts the chains, warms them up, draws, and keeps the clocks."""
+"""`sample` seeds and starts the chains, warms them up, draws, and keeps the clocks. `extend` goes on from a run."""
 
+import copy
 import inspect
 import sys
-import threading
 import time
 import warnings
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from loky import cpu_count
-from tqdm.auto import tqdm
 
+from pyinfer.chains import Chains, Plan, Tuned
 from pyinfer.diagnostics import screen
 from pyinfer.engine.density import EVALUATIONS, NANS, TRANSITIONS
-from pyinfer.engine.frame import diagonal_frame, whitened
+from pyinfer.engine.frame import Frame
 from pyinfer.engine.jit import is_compiled
 from pyinfer.errors import ConvergenceWarning, InputError
-from pyinfer.kernels.loop import STATISTICS, Kernel, advance
-from pyinfer.kernels.move import HMC, NUTS, WALK, Move
+from pyinfer.kernels.loop import STATISTICS, advance
+from pyinfer.kernels.move import Hmc, Kernel, Nuts, Walk
 from pyinfer.limits import MAX_CHAINS, MAX_STORED_VALUES, check_count, check_limit
 from pyinfer.parameters import Array
+from pyinfer.progress import Progress, in_background
 from pyinfer.run import Run, Seconds
 from pyinfer.target import Target
-from pyinfer.tuning.adaptation import Tuned
-from pyinfer.tuning.auto import warm_up_auto
-from pyinfer.tuning.chains import Chains
-from pyinfer.tuning.laplace import survey
-from pyinfer.tuning.plain import warm_up_hmc, warm_up_mh, warm_up_nuts
-from pyinfer.tuning.stragglers import climb_basin
+from pyinfer.warmup.approach import ABANDONMENT
+from pyinfer.warmup.fit.climb import climb_basin
+from pyinfer.warmup.fit.laplace import survey
+from pyinfer.warmup.recipes import RECIPES
+from pyinfer.warmup.state import Stage, State, run_stages
 
-SAMPLERS: dict[str, Callable[..., Tuned]] = {
-    "auto": warm_up_auto,
-    "nuts": warm_up_nuts,
-    "hmc": warm_up_hmc,
-    "mh": warm_up_mh,
-}
-_KERNEL_NAMES = ("random walk", "hmc", "nuts", "independence")
 _core_count = cache(cpu_count)
-T = TypeVar("T")
 
 
 def default_draws(sampler: str) -> int:
@@ -69,66 +62,110 @@ def sample(
     converged. `options` go to the sampler; docs/python.md lists them.
     """
     wall = time.perf_counter()
-    warm_up = _find_sampler(sampler, options)
+    stages = _stages(sampler, options)
     draws = default_draws(sampler) if draws is None else draws
-    cores = _core_count() if cores is None else cores
     for name, value, least in ("chains", chains, 1), ("draws", draws, 1), ("warmup", warmup or 0, 0):
         check_count(name, value, least)
-    check_count("cores", cores, 1)
     check_limit("chains", chains, MAX_CHAINS)
     if not isinstance(target, Target) and isinstance(initial, Mapping):
         target = Target(target, names=list(initial), shapes={name: np.shape(value) for name, value in initial.items()})
     elif not isinstance(target, Target):
         target = Target(target, None if initial is None else np.atleast_1d(initial).shape[-1])
-    columns = target.columns + len(STATISTICS)
-    check_limit("chains x draws x columns", chains * max(draws, warmup or 0) * columns, MAX_STORED_VALUES)
+    _check_size(target, chains, max(draws, warmup or 0))
 
     rngs = chain_generators(seed, chains)
-    cores = min(cores, chains)
-    with ThreadPoolExecutor(cores) if target.is_thread_safe and cores > 1 else nullcontext() as threads:
-        pool = Chains(target, rngs, threads, cores)
+    with _running(target, rngs, cores, sampler, draws, progress) as (pool, bar):
         starts = _starts(target, initial, rngs)
-        pool.fresh_start = target.initial_point if initial is None and target.initial is None else None
         if sampler != "mh":
             target.check_gradient(starts)
         _load_kernels(pool, starts[0], sampler, quietly=progress is False)
         compiling = time.perf_counter() - wall
-        bar = _Progress(pool, sampler, chains * draws, progress)
+        fresh_start = target.initial_point if initial is None and target.initial is None else None
 
         def work() -> Run:
             began = pool.clock()
-            with np.errstate(all="ignore"):  # early windows and far-out points overflow as a matter of course
-                for chain, start in zip(pool.members, starts, strict=True):
-                    chain.place(start, with_gradient=sampler != "mh")
-                frame, kernel = warm_up(pool, warmup, **options)
-                bar.warmup_transitions = warmup_transitions = pool.count(TRANSITIONS)
-                warmed = pool.clock()
-                spare = target.written_columns - target.dim
-                window = pool.advance(frame, kernel, draws, keep_gradients=False, spare=spare)
-                target.constrain_in_place(window.draws)
-                sampled = pool.clock()
-                values = target.with_derived(window.draws)
-            seconds = Seconds(compiling, warmed - began, sampled - warmed, time.perf_counter() - wall)
-            return Run(
-                sampler,
-                target.parameters,
-                values,
-                _statistics(window.statistics, kernel),
-                seconds,
-                pool.count(EVALUATIONS),
-                pool.count(NANS),
-                _describe(Tuned(frame, kernel), warmup_transitions // chains)
-                | {"restarts": len(pool.abandoned), "abandoned": pool.abandoned},
-                target.identity,
-            )
+            for chain, start in zip(pool.members, starts, strict=True):
+                chain.place(start, with_gradient=sampler != "mh")
+            state = run_stages(State(pool, Frame.identity(target.dim), warmup, fresh_start), stages)
+            assert state.kernel is not None
+            bar.warmup_transitions, warming, tuning = pool.count(TRANSITIONS), pool.clock() - began, _describe(state)
+            run = _draw(pool, sampler, Tuned(state.frame, state.kernel), draws, is_resumed=False)
+            seconds = Seconds(compiling, warming, run.seconds.sampling, time.perf_counter() - wall)
+            return replace(run, seconds=seconds, tuning=tuning, decisions=state.decisions)
 
+        run = in_background(work, bar.refresh)
+    return _checked(run) if check else run
+
+
+def extend(
+    target: Target, run: Run, draws: int, *, cores: int | None = None, progress: bool | None = None, check: bool = True
+) -> Run:
+    """`run` with `draws` more in each chain: the very draws that asking for them all at once would have given."""
+    wall, state = time.perf_counter(), run.state
+    if state is None:
+        raise InputError("only a run that `sample` made can be extended")
+    if not isinstance(target, Target) or target.identity != run.identity:
+        raise InputError("a run can be extended only with the Target that it was sampled from")
+    check_count("draws", draws, 1)
+    _check_size(target, len(state.points), run.draws.shape[1] + draws)
+    with _running(target, copy.deepcopy(list(state.generators)), cores, run.sampler, draws, progress) as (pool, bar):
+        for chain, point in zip(pool.members, state.points, strict=True):
+            chain.point[:] = point
+        bar.warmup_transitions = 0
+        pool.expect(run.seconds.sampling / run.draws.shape[1])
+        more = in_background(lambda: _draw(pool, run.sampler, state.tuned, draws, is_resumed=True), bar.refresh)
+    sampling, wall = run.seconds.sampling + more.seconds.sampling, run.seconds.wall + time.perf_counter() - wall
+    longer = replace(
+        run,
+        draws=np.concatenate([run.draws, more.draws], axis=1),
+        stats={name: np.concatenate([run.stats[name], values], axis=1) for name, values in more.stats.items()},
+        seconds=replace(run.seconds, sampling=sampling, wall=wall),
+        evaluations=(run.evaluations or 0) + (more.evaluations or 0),
+        nan_rejections=run.nan_rejections + more.nan_rejections,
+        state=more.state,
+    )
+    return _checked(longer) if check else longer
+
+
+def _check_size(target: Target, chains: int, draws: int) -> None:
+    check_limit(
+        "chains x draws x columns", chains * draws * (target.layout.columns + len(STATISTICS)), MAX_STORED_VALUES
+    )
+
+
+@contextmanager
+def _running(
+    target: Target, rngs: list[np.random.Generator], cores: int | None, sampler: str, draws: int, progress: bool | None
+) -> Iterator[tuple[Chains, Progress]]:
+    cores = _core_count() if cores is None else cores
+    check_count("cores", cores, 1)
+    cores = min(cores, len(rngs))
+    with ThreadPoolExecutor(cores) if target.density.is_thread_safe and cores > 1 else nullcontext() as threads:
+        pool = Chains(target, rngs, threads, cores)
+        bar = Progress(pool, sampler, len(rngs) * draws, progress)
         try:
-            run = _in_background(work, bar.refresh)
+            yield pool, bar
         finally:
             pool.stop()
             bar.close()
-    if check and (reasons := screen(run)):
-        warnings.warn(f"{sampler} has not converged: {'; '.join(reasons)}", ConvergenceWarning, stacklevel=2)
+
+
+def _draw(pool: Chains, sampler: str, tuned: Tuned, draws: int, is_resumed: bool) -> Run:
+    target, began = pool.target, pool.clock()
+    spare = target.transform.written_columns - target.dim
+    window = pool.advance(*tuned, draws, keep_gradients=False, spare=spare, is_resumed=is_resumed)
+    target.transform.constrain_in_place(window.draws)
+    seconds = Seconds(sampling=pool.clock() - began)
+    values, stats = target.layout.with_derived(window.draws), _statistics(window.statistics, tuned.kernel)
+    counts = pool.count(EVALUATIONS), pool.count(NANS)
+    return Run(
+        sampler, target.parameters, values, stats, seconds, *counts, identity=target.identity, state=pool.state(tuned)
+    )
+
+
+def _checked(run: Run) -> Run:
+    if reasons := screen(run):
+        warnings.warn(f"{run.sampler} has not converged: {'; '.join(reasons)}", ConvergenceWarning, stacklevel=3)
     return run
 
 
@@ -139,13 +176,13 @@ def chain_generators(seed: int | np.random.Generator | None, chains: int) -> lis
     return np.random.default_rng(seed).spawn(chains)
 
 
-def _find_sampler(name: str, options: dict[str, Any]) -> Callable[..., Tuned]:
-    if not isinstance(name, str) or name not in SAMPLERS:
-        raise InputError(f"unknown sampler {name!r}; choose from {', '.join(SAMPLERS)}")
-    known = list(inspect.signature(SAMPLERS[name]).parameters)[2:]
+def _stages(name: str, options: dict[str, Any]) -> list[Stage]:
+    if not isinstance(name, str) or name not in RECIPES:
+        raise InputError(f"unknown sampler {name!r}; choose from {', '.join(RECIPES)}")
+    known = list(inspect.signature(RECIPES[name]).parameters)
     if unknown := set(options) - set(known):
         raise InputError(f"{name} has no option {', '.join(sorted(unknown))}; it takes {', '.join(known) or 'none'}")
-    return SAMPLERS[name]
+    return RECIPES[name](**options)
 
 
 def _starts(target: Target, initial: Any, rngs: list[np.random.Generator]) -> list[Array]:
@@ -165,78 +202,34 @@ def _load_kernels(pool: Chains, start: Array, sampler: str, quietly: bool) -> No
     """Compile or load all machine code now, so that none of that lands on a sampler's clock."""
     if not (quietly or is_compiled(advance)):
         print("Compiling the samplers. This takes half a minute, once.", file=sys.stderr)
-    frame, idle, nothing = (diagonal_frame(start.copy(), np.ones(pool.dim)), Move(WALK, 1.0), np.empty((0, pool.dim)))
-    pool.members[0].advance(frame, Kernel(idle, idle), nothing, nothing, nothing)
-    whitened(frame, nothing, nothing)
+    frame, nothing = Frame.linear(start.copy(), np.ones(pool.dim)), np.empty((0, pool.dim))
+    pool.members[0].advance(Plan(frame, Kernel(Walk(1.0)).pack()), nothing, nothing, nothing)
+    frame.whitened(nothing, nothing)
     climb_basin(pool.members[0], is_dry_run=True)
     if sampler == "auto":
         survey(pool.members[0], np.empty((0, 1)))
     pool.target.constrain(start)
 
 
-def _in_background(work: Callable[[], T], meanwhile: Callable[[], None]) -> T:
-    """Run `work` off the main thread, which stays free to take Ctrl-C: compiled code and callbacks cannot."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    while not outcome.done():
-        with suppress(TimeoutError):
-            outcome.exception(timeout=0.2)
-        if not outcome.done():
-            meanwhile()
-    return outcome.result()
-
-
-class _Progress:
-    """A bar that appears only once a run has lasted a moment."""
-
-    def __init__(self, pool: Chains, sampler: str, total: int, show: bool | None) -> None:
-        self._pool, self._sampler, self._total, self._show = pool, sampler, total, show
-        self._bar: Any = None
-        self.warmup_transitions: int | None = None
-
-    def refresh(self) -> None:
-        if self._show is False:  # even a hidden bar makes a process-wide lock, which a killed worker would leak
-            return
-        if self._bar is None:
-            hidden = False if self._show else None
-            self._bar = tqdm(desc=f"{self._sampler} warm-up", unit=" draws", leave=False, disable=hidden)
-        if self.warmup_transitions is not None and self._bar.total is None:
-            self._bar.set_description(self._sampler, refresh=False)
-            self._bar.reset(self._total)
-        self._bar.update(self._pool.count(TRANSITIONS) - (self.warmup_transitions or 0) - self._bar.n)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-
 def _statistics(table: Array, kernel: Kernel) -> dict[str, Array]:
     kept = {"lp", "acceptance_rate", "step_size"}
-    if WALK not in (kernel.main.kind, kernel.backup.kind):
+    if not (isinstance(kernel.main, Walk) or isinstance(kernel.backup, Walk)):
         kept |= {"energy", "energy_error", "n_steps", "diverging"}
-    if kernel.main.kind == NUTS:
+    if isinstance(kernel.main, Nuts):
         kept.add("tree_depth")
     kinds = {"diverging": bool, "n_steps": np.int32, "tree_depth": np.int8}
     return {name: table[..., i].astype(kinds.get(name, float)) for i, name in enumerate(STATISTICS) if name in kept}
 
 
-def _describe(tuned: Tuned, warmup: int) -> dict[str, Any]:
-    frame, kernel = tuned
-    rank = frame.stretch.size
+def _describe(state: State) -> dict[str, Any]:
+    assert state.kernel is not None
+    move = state.kernel.main
     description = {
-        "warmup": warmup,
-        "kernel": _KERNEL_NAMES[kernel.main.kind],
-        "step_size": kernel.main.step,
-        "metric": "diag" if rank == 0 else "dense" if rank == frame.scale.size else f"rank {rank}",
-        "bends": frame.drivers.size,
+        "warmup": state.transitions,
+        "kernel": state.kernel.name,
+        "step_size": getattr(move, "step", 1.0),
+        "metric": state.frame.metric,
+        "bends": state.frame.bends,
+        "restarts": sum(decision.stage == ABANDONMENT for decision in state.decisions),
     }
-    if kernel.main.kind == HMC and kernel.main.jitter:
-        description["integration_time"] = kernel.main.length
-    return description
+    return description | ({"integration_time": move.time} if isinstance(move, Hmc) and move.jitter else {})

@@ -38,7 +38,7 @@ class Parameter:
         return math.prod(self.shape)
 
     def entries(self) -> list[tuple[str, ...]]:
-        """Each scalar's labels. An axis without any counts from 1, as in Stan."""
+        """Each scalar's labels. An axis without any counts from 1."""
         along = zip_longest(self.shape, self.labels)
         return list(product(*(labels or map(str, range(1, size + 1)) for size, labels in along)))
 

@@ -3,12 +3,16 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array, Parameter, blocks, per_scalar, scalar_names
+
+if TYPE_CHECKING:
+    from pyinfer.chains import ChainsState
+    from pyinfer.engine.frame import Frame
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,15 @@ class Seconds:
     warmup: float = 0.0
     sampling: float = 0.0
     wall: float = 0.0
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One choice that warm-up made."""
+
+    stage: str
+    choice: str
+    reason: str
 
 
 @dataclass(repr=False, eq=False)
@@ -33,9 +46,21 @@ class Run:
     evaluations: int | None = None  # density calls, warm-up included
     nan_rejections: int = 0
     tuning: dict[str, Any] = field(default_factory=dict)
-    identity: str = ""  # see Target.identity
+    identity: str = ""  # see Target.of
     walkers: bool = False  # the chains are one ensemble's walkers, and so not independent
     weights: Array | None = None  # (1, draw), summing to 1; set only for draws that are no Markov chain
+    decisions: tuple[Decision, ...] = ()
+    state: "ChainsState | None" = None  # where our own samplers' chains stand; see `extend`
+    notes: tuple[str, ...] = ()  # on how saved draws were read
+    has_burn_in: bool = False  # saved draws that still begin with their warm-up
+
+    @property
+    def frame(self) -> "Frame | None":
+        """The change of variables that warm-up arrived at."""
+        return self.state.tuned.frame if self.state else None
+
+    def noted(self, note: str) -> "Run":
+        return self if note in self.notes else replace(self, notes=(*self.notes, note))
 
     @cached_property
     def names(self) -> list[str]:
@@ -63,7 +88,7 @@ class Run:
         """This run with only those columns, each as a scalar."""
         sampled = self.sampled
         parameters = tuple(Parameter(self.names[i], derived=not sampled[i]) for i in columns)
-        return replace(self, parameters=parameters, draws=self.draws[..., columns])
+        return replace(self, parameters=parameters, draws=self.draws[..., columns], state=None)
 
     def groups(self) -> dict[str, tuple[dict[str, Any], dict[str, Array], dict[str, Any]]]:
         """ArviZ's layout: for each group, its variables as (axes, values, attributes), coordinates and attributes."""
@@ -71,7 +96,7 @@ class Run:
         variables, coordinates = {}, dict(index)
         for parameter, block in blocks(self.parameters, self.draws):
             # netCDF allows no slash in a name, and ArviZ keeps two names for its axes.
-            key = parameter.name.replace("/", "\N{DIVISION SLASH}") + "_" * (parameter.name in index)
+            key = parameter.name.replace("/", "\N{DIVISION SLASH}") + ("_" if parameter.name in index else "")
             axes = [f"{key}_dim_{i}" for i in range(len(parameter.shape))]
             for axis, size, labels in zip_longest(axes, parameter.shape, parameter.labels):
                 coordinates[axis] = np.array(labels or range(1, size + 1))

@@ -51,7 +51,8 @@ def test_a_new_expansion_history_is_one_edit_a_side(tmp_path):
         r"^\| `(\S+\.(?:py|stan))` \| `(.*?)` \| `(.*?)` \|$", (ROOT / "docs/astronomer.md").read_text(), re.M
     )
     script = (
-        "import compare.study as s; print(s.check_densities(s.load_problem('jla-binned'), ['fast'], 1)['fast'].passed)"
+        "import compare; from compare.workbench import check_densities;"
+        "print(check_densities(compare.load_problem('jla-binned'), ['fast'], 1)['fast'].passed)"
     )
     passed = []
     for name, old, new in reversed(edits):

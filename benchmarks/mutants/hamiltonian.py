@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from pyinfer.engine.density import Density, log_density
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
+from pyinfer.target.evaluator import Evaluator
 
 WRONG_TRIANGLE, KINETIC_OF_POSITION, HALF_DRIFT, OVERWRITES, NAN_TUNES_UP = range(1, 6)
 

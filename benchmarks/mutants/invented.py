@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
+from pyinfer.target.evaluator import Evaluator
 
 
 def adaptive(target: Evaluator, *, warmup: int, draws: int, rng: Generator, bug: str = "") -> Array:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
+from pyinfer.target.evaluator import Evaluator
 
 STEPS = 10
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.optimize import minimize
 
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
+from pyinfer.target.evaluator import Evaluator
 
 POWERS = np.array([1.0, 0.3, 0.08])  # of the density, on the rungs of a ladder
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from pyinfer.engine.density import Density, log_density
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
+from pyinfer.target.evaluator import Evaluator
 
 SELF_COMPARISON, WRONG_EDGE, STALE_EDGES, MISSED_U_TURNS, WEIGHT_ON_ACCEPTANCE = range(1, 6)
 RESTARTS, UNIFORM_CHOICE, LAST_STEP_KEPT, NO_METRIC, TOP_WEIGHT_ON_ACCEPTANCE = range(6, 11)

@@ -28,7 +28,8 @@ def _run(
     print(verdict)
     if output:
         paths = [Path(UserCode.find(name).place) if ".py:" in name else Path(name) for name in inputs]
-        output.results |= {"verdict": verdict.record(), "files": {str(p): fingerprint(p) for p in paths if p.is_file()}}
+        output.results.verdict = verdict.record()
+        output.results.files = {str(path): fingerprint(path) for path in paths if path.is_file()}
         output.save()
     return exit_status([verdict.verdict])
 

@@ -3,8 +3,8 @@
 import os
 import platform
 
-from compare.stan_side.program import STAN, read_program
-from compare.stan_side.toolchain import COMPILERS, build, find_cmdstan, own_prefix
+from compare.backends.stan.program import STAN, read_program
+from compare.backends.stan.toolchain import COMPILERS, build, find_cmdstan, own_prefix
 from pyinfer.errors import PyinferError
 from pyinfer.paths import cache_folder
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from compare.backends.stan.program import bracketed
 from compare.draws import weights
-from compare.stan_side.program import bracketed
 from pyinfer.diagnostics import autocorrelation
 from pyinfer.errors import InputError
 from pyinfer.limits import MAX_CHAINS, MAX_DIMENSIONS, MAX_STORED_VALUES, check_limit
@@ -78,12 +78,7 @@ def unflattened(run: Run) -> Run:
     steps = len(values) // lag
     draws = run.draws[0, -steps * lag :].reshape(steps, lag, -1).swapaxes(0, 1)
     note = f"the rows repeat with a period of {lag}, so they were read as {lag} interleaved walkers"
-    return replace(run, draws=draws, stats={}, walkers=True, tuning=noted(run.tuning, note))
-
-
-def noted(tuning: dict[str, Any], note: str) -> dict[str, Any]:
-    """With one more remark on how the draws were read."""
-    return tuning | {"note": "; ".join(filter(None, [tuning.get("note"), note]))}
+    return replace(run, draws=draws, stats={}, walkers=True).noted(note)
 
 
 def column_names(names: Sequence[str] | None, count: int, where: object) -> list[str]:
@@ -113,7 +108,7 @@ def from_walkers(chain: Any, names: Sequence[str] | None, where: object) -> Run:
     """emcee's (draw, walker, parameter)."""
     draws = numeric(chain, where).swapaxes(0, 1)
     names = column_names(names, draws.shape[2], where)
-    return make_run(names, draws, where, walkers=True, tuning={"has_burn_in": True})
+    return make_run(names, draws, where, walkers=True, has_burn_in=True)
 
 
 def from_variables(variables: Mapping[str, Any], names: Sequence[str] | None, where: object) -> Run:
@@ -169,7 +164,7 @@ def with_weights(run: Run, name: str, values: Array, fit: Array | None, where: o
         chain = replace(run, draws=run.draws[i : i + 1], stats={k: v[i : i + 1] for k, v in run.stats.items()})
         chains.append(weights.weigh(chain, weights.as_weights(column_key(name), own, where), where, fit=own_fit))
     run = join_chains(chains, where)
-    return replace(run, tuning=noted(run.tuning, f"{name} weighed the draws"))
+    return run.noted(f"{name} weighed the draws")
 
 
 def join_chains(runs: list[Run], where: object) -> Run:
@@ -182,7 +177,6 @@ def join_chains(runs: list[Run], where: object) -> Run:
     draws = np.concatenate([run.draws[:, -min(lengths) :] for run in runs])
     shared = set.intersection(*(set(run.stats) for run in runs))
     stats = {key: np.concatenate([run.stats[key][:, -min(lengths) :] for run in runs]) for key in shared}
-    tuning = runs[0].tuning | {"has_burn_in": any(run.tuning.get("has_burn_in") for run in runs)}
-    if len(set(lengths)) > 1:
-        tuning = noted(tuning, f"chains of up to {max(lengths):,} draws were cut to the shortest, {min(lengths):,}")
-    return replace(runs[0], draws=draws, stats=stats, tuning=tuning)
+    run = replace(runs[0], draws=draws, stats=stats, has_burn_in=any(run.has_burn_in for run in runs))
+    note = f"chains of up to {max(lengths):,} draws were cut to the shortest, {min(lengths):,}"
+    return run.noted(note) if len(set(lengths)) > 1 else run

@@ -3,7 +3,6 @@
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -70,7 +69,7 @@ def _hdf5(path: Path, names: Sequence[str] | None, group: str | None) -> Run:
             check_limit(f"{path}: values", file[chosen]["chain"].size, MAX_STORED_VALUES)
             run = arrays.from_walkers(file[chosen]["chain"][: file[chosen].attrs["iteration"]], names, path)
             note = f"of the runs {', '.join(runs)}, {chosen} was read"
-            return replace(run, tuning=arrays.noted(run.tuning, note)) if len(runs) > 1 else run
+            return run.noted(note) if len(runs) > 1 else run
     with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False, phony_dims="access") as tree:
         if group and group not in tree.children:
             raise InputError(f"{path} has no group {group}; it has {', '.join(tree.children) or 'none'}")
@@ -123,7 +122,7 @@ def from_arviz(data: Any, where: object) -> Run:
         tuple(parameters),
         draws,
         stats,
-        tuning={"has_burn_in": from_emcee},
+        has_burn_in=from_emcee,
         identity=str(about.get("pyinfer_identity", "")),
         walkers=from_emcee or bool(about.get("walkers")),
     )

@@ -25,19 +25,15 @@ def load_draws(source: Any, *, names: Sequence[str] | None = None, discard: floa
         raise InputError(f"discard is a share of each chain, from 0 up to 1, not {discard}")
     names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
     run = source if isinstance(source, Run) else arrays.unflattened(_load(source, names))
-    share = USUAL_BURN_IN * run.tuning.get("has_burn_in", False) if discard is None else discard
     if run.weights is not None:
-        return (
-            replace(run, tuning=arrays.noted(run.tuning, NO_CHAIN))
-            if NO_CHAIN not in run.tuning.get("note", "")
-            else run
-        )
+        return run.noted(NO_CHAIN)
+    share = (USUAL_BURN_IN if run.has_burn_in else 0.0) if discard is None else discard
     if not share:
         return run
     start = int(share * run.draws.shape[1])
-    tuning = arrays.noted(run.tuning, f"the first {share:.0%} of each chain was dropped as burn-in")
     stats = {key: values[:, start:] for key, values in run.stats.items()}
-    return replace(run, draws=run.draws[:, start:], stats=stats, tuning=tuning | {"has_burn_in": False})
+    run = replace(run, draws=run.draws[:, start:], stats=stats, has_burn_in=False, state=None)
+    return run.noted(f"the first {share:.0%} of each chain was dropped as burn-in")
 
 
 def _load(source: Any, names: Sequence[str] | None) -> Run:

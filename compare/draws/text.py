@@ -1,5 +1,6 @@
 """Draws in text: Stan's CSV, a table with an optional chain column, and the weighted rows of cosmological codes."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from compare.backends.stan.output import read_stan_csv, sampler_stats
 from compare.draws import arrays, companions, weights
 from compare.draws.weights import LOG_WEIGHT, PLAIN_WEIGHT, WEIGHT, Origin
-from compare.stan_side.output import read_stan_csv, sampler_stats
 from pyinfer.errors import InputError
 from pyinfer.limits import MAX_CHAINS, check_limit
 from pyinfer.parameters import Array
@@ -46,7 +47,7 @@ def read(path: Path, names: Sequence[str] | None) -> Run:
     run = from_columns([header[i] for i in kept], values, path, origin)
     if retuned_at:
         note = f"the {rows - len(table.rows):,} rows before the last change of proposal were dropped as burn-in"
-        return replace(run, tuning=arrays.noted(run.tuning, note) | {"has_burn_in": False})
+        return replace(run, has_burn_in=False).noted(note)
     return run
 
 
@@ -65,13 +66,9 @@ def _header(table: Table, names: Sequence[str] | None, is_cosmological: bool) ->
 def _drop_numbered_header(table: Table) -> None:
     """pandas names the columns of a bare array 0, 1, ..., and may write its row numbers beside them."""
     first = table.rows[0].cells
-    has_index = first[0] == ""
-    if (
-        not table.header
-        and len(table.rows) > 1
-        and first[has_index:] == [str(i) for i in range(len(first) - has_index)]
-    ):
-        table.rows = [row._replace(cells=row.cells[has_index:]) for row in table.rows[1:]]
+    skipped = 1 if first[0] == "" else 0
+    if not table.header and len(table.rows) > 1 and first[skipped:] == [str(i) for i in range(len(first) - skipped)]:
+        table.rows = [row._replace(cells=row.cells[skipped:]) for row in table.rows[1:]]
 
 
 def _is_remark(table: Table, index: int) -> bool:
@@ -103,7 +100,8 @@ def _stan(path: Path, preamble: str) -> Run:
         raise InputError(f"{path}: this is the output of Stan's {settings['method']}, not of MCMC")
     thin = int(settings.get("thin", 1))
     has_warmup = settings.get("save_warmup", "0").lower() in ("1", "true")
-    frame = frame[-(-int(settings.get("num_warmup", settings.get("warmup", 0))) // thin) * has_warmup :]
+    if has_warmup:
+        frame = frame[math.ceil(int(settings.get("num_warmup", settings.get("warmup", 0))) / thin) :]
     if len(frame) < int(settings.get("num_samples", 0)) // thin:
         raise InputError(f"{path}: the run did not finish: {len(frame):,} of {settings['num_samples']} draws are there")
     return from_columns(list(frame.columns), frame.to_numpy(), path)
@@ -152,8 +150,5 @@ def from_columns(header: list[str], table: Any, where: object, origin: Origin = 
             shares = weights.as_weights(keys[weight], rows[:, weight], where)
             run = weights.weigh(run, shares, where, origin, None if fit is None else rows[:, fit])
         runs.append(run)
-    run = arrays.join_chains(runs, where)
-    tuning = run.tuning | {"has_burn_in": is_cosmological}
-    if weight is not None and not is_cosmological:
-        tuning = arrays.noted(tuning, f"the column {header[weight]} weighed the draws")
-    return replace(run, walkers=walker is not None, tuning=tuning)
+    run = replace(arrays.join_chains(runs, where), walkers=walker is not None, has_burn_in=is_cosmological)
+    return run if weight is None or is_cosmological else run.noted(f"the column {header[weight]} weighed the draws")

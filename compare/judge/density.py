@@ -1,12 +1,13 @@
 """Whether Python and Stan have the same density. This tells a wrong model from a wrong sampler."""
 
 from copy import copy
-from dataclasses import dataclass
 
 import numpy as np
 
-from compare.stan_side.cmdstan import CmdStanProgram
-from compare.stan_side.program import bracketed, match_columns
+from compare.backends.stan.cmdstan import CmdStanProgram
+from compare.backends.stan.in_process import StanTransform
+from compare.backends.stan.program import bracketed, match_columns
+from compare.results import DensityCheck
 from pyinfer.driver import sample
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array
@@ -16,16 +17,6 @@ TOLERANCE = 1e-6
 # Two correct adaptive solvers, or one against quadrature, differ by about their own tolerance.
 SOLVER_TOLERANCE = 1e-4
 LEAST_POINTS = 20
-
-
-@dataclass(frozen=True)
-class DensityCheck:
-    passed: bool
-    message: str
-    points: int
-    offset: float  # Stan's log density minus Python's
-    value_error: float
-    gradient_error: float | None
 
 
 def probe_points(target: Target, seed: int) -> Array:
@@ -40,7 +31,7 @@ def probe_points(target: Target, seed: int) -> Array:
         bulk = target.unconstrain(rows)
     except InputError:  # a wrong density can send a chain onto a bound
         bulk = np.array([target.initial_point(rng) for _ in rows])
-    center, spread = bulk.mean(axis=0), bulk.std(axis=0) + 1e-3 * (bulk.std(axis=0) == 0)
+    center, spread = bulk.mean(axis=0), np.where(bulk.std(axis=0) > 0, bulk.std(axis=0), 1e-3)
     tails = center + np.repeat([3, 6], 8)[:, None] * spread * rng.standard_normal(bulk.shape)
     return np.vstack([bulk, np.clip(tails, bulk.min(axis=0) - 10, bulk.max(axis=0) + 10), starts])
 
@@ -57,13 +48,13 @@ def check_density(target: Target, stan: CmdStanProgram, points: Array) -> Densit
     # Where the density is all but zero, one side may overflow before the other.
     alone = [np.where(finite, -np.inf, side - side[finite].max(initial=-np.inf)) > -1e3 for side in (ours, theirs)]
     if finite.sum() < LEAST_POINTS / 2 or np.any(alone):
-        where = int(np.argmax(np.any(alone, axis=0) | ~finite * (not np.any(alone))))
+        where = int(np.argmax(np.any(alone, axis=0) if np.any(alone) else ~finite))
         point = np.array2string(target.constrain(points[where])[: target.dim], precision=4, threshold=12)
         message = f"the supports differ: at {point} Python gives {ours[where]:.6g} and Stan {theirs[where]:.6g}"
         return DensityCheck(False, message, len(points), np.nan, np.nan, None)
 
     ours, theirs, our_gradients, their_gradients = (a[finite] for a in (ours, theirs, our_gradients, their_gradients))
-    tolerance = SOLVER_TOLERANCE if stan.program.uses_solver else TOLERANCE
+    tolerance = SOLVER_TOLERANCE if stan.uses_solver else TOLERANCE
     offset, value_error = _offset_and_error(ours, theirs)
     gradient_errors = _gradient_errors(our_gradients, their_gradients)
     gradient_tolerance = 10 * tolerance if target.has_gradient else 1e-3
@@ -91,8 +82,8 @@ def check_density(target: Target, stan: CmdStanProgram, points: Array) -> Densit
 
 def _stan_order(target: Target, stan: CmdStanProgram) -> tuple[Array, list[str]]:
     """Each of the target's unconstrained coordinates' place among Stan's, and its name."""
-    if hasattr(target, "stan_names"):
-        return np.arange(target.dim), [bracketed(name) for name in target.unconstrained_names]  # type: ignore[attr-defined]
+    if isinstance(target.transform, StanTransform):
+        return np.arange(target.dim), target.transform.coordinates
     stan_names = stan.parameter_names
     order = match_columns(stan_names, [parameter for parameter in target.parameters if not parameter.derived])
     if extra := [bracketed(name) for i, name in enumerate(stan_names) if i not in set(order.tolist())]:

@@ -43,7 +43,7 @@ def agreement(
             f"no parameter names match: A has {listed(first.names)}, and B has {listed(second.names)}. "
             "An array's columns can be named with --names"
         )
-    notes = [f"{side}: {run.tuning['note']}" for side, run in (("A", first), ("B", second)) if "note" in run.tuning]
+    notes = [f"{side}: {'; '.join(run.notes)}" for side, run in (("A", first), ("B", second)) if run.notes]
     for side, run, shared in ("A", first, set(in_a)), ("B", second, set(in_b)):
         if alone := [name for i, name in enumerate(run.names) if i not in shared]:
             notes.append(f"Only in {side}, and not compared: {listed(alone)}")

@@ -36,6 +36,12 @@ class Candidate:
     pilot: Run
     seconds: float  # the most that one further run may be expected to take
     lp_offset: float | None = None
+    extend: Callable[[Run, int], Run] | None = None  # (run, further draws a chain), if its chains can go on
+
+    def longer(self, run: Run, draws: int, attempt: int) -> Run:
+        if self.extend is None or draws <= run.draws.shape[1]:
+            return self.sample(draws, attempt)
+        return self.extend(run, draws - run.draws.shape[1])
 
 
 def draws_to_settle(pilot: Run, share: float) -> int:
@@ -61,7 +67,7 @@ def settle(candidate: Candidate, references: References, start_from_pilot: bool 
     run, pilot_draws = candidate.pilot, candidate.pilot.draws.shape[1]
     most = affordable_draws(run, candidate.seconds)
     if not start_from_pilot and most > pilot_draws and not check_health(run).faults:
-        run = candidate.sample(min(most, _longer(run, 2)), 0)
+        run = candidate.longer(run, min(most, _longer(run, 2)), 0)
 
     level, suspects, earlier = 0, None, candidate.pilot
     for attempt in range(1, ATTEMPTS + 1):
@@ -96,11 +102,14 @@ def settle(candidate: Candidate, references: References, start_from_pilot: bool 
                 if verdict:
                     return verdict, run
                 wanted = _longer(run, 2)
-                level += attempt > 1 and differences.shortfall(differences.error_b) > REFERENCE_SHARE / 2
+                if attempt > 1 and differences.shortfall(differences.error_b) > REFERENCE_SHARE / 2:
+                    level += 1
         hopeless = start_from_pilot and wanted > most
         if attempt == ATTEMPTS or (suspects is None and (hopeless or most < 1.3 * draws)):
             break
-        earlier, run = run, candidate.sample(min(wanted, most), attempt)
+        earlier, wanted = run, min(wanted, most)
+        # Only draws that had no part in raising a suspicion can confirm it.
+        run = candidate.longer(run, wanted, attempt) if suspects is None else candidate.sample(wanted, attempt)
     return verdict, run
 
 

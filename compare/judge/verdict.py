@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from compare.judge.causes import explain
 from compare.judge.differences import Differences
+from compare.results import Finding, VerdictRecord, read_as
 from pyinfer.run import Run
 
 AGREE, DISAGREE, INCONCLUSIVE = "agree", "disagree", "inconclusive"
@@ -40,29 +41,29 @@ class Verdict:
     def _repr_html_(self) -> str:
         return f"<pre style='white-space: pre-wrap'>{escape(str(self))}</pre>"
 
-    def record(self) -> dict[str, Any]:
-        return asdict(self)
+    def record(self) -> VerdictRecord:
+        return read_as(VerdictRecord, self)
 
 
-def sensitivity_lines(verdict: Mapping[str, Any]) -> list[str]:
-    """Of a verdict's record. A validation has one line for its best target, and one for its worst."""
-    if not verdict.get("sensitivity"):
+def sensitivity_lines(verdict: Finding) -> list[str]:
+    """A validation has one line for its best target, and one for its worst."""
+    if not verdict.sensitivity:
         return []
-    opening = f"Smallest error that could have been seen: {seen_errors(verdict['sensitivity'])}"
-    if not verdict.get("least_sensitive"):
+    opening = f"Smallest error that could have been seen: {seen_errors(verdict.sensitivity)}"
+    if not (isinstance(verdict, VerdictRecord) and verdict.targets and verdict.least_sensitive):
         return [opening]
-    worst = verdict["targets"][verdict["least_sensitive"]]["sensitivity"]
-    return [f"{opening}, on the best target", f"On the worst, {verdict['least_sensitive']}: {seen_errors(worst)}"]
+    worst = verdict.targets[verdict.least_sensitive].sensitivity
+    return [f"{opening}, on the best target", f"On the worst, {verdict.least_sensitive}: {seen_errors(worst)}"]
 
 
 def out_of_time(failure: Exception | str) -> Verdict:
     return Verdict(INCONCLUSIVE, f"{failure}; raise --time-limit")
 
 
-def seen_errors(sensitivity: dict[str, float]) -> str:
+def seen_errors(sensitivity: Mapping[str, float | None]) -> str:
     forms = {"mean": "{:.2g} sd in a mean", "sd": "{:.1%} in an sd", "variance": "{:.1%} in one variance"}
     forms["overall variance"] = "{:.2%} in all variances at once"
-    return ", ".join(form.format(sensitivity[kind]) for kind, form in forms.items() if kind in sensitivity)
+    return ", ".join(form.format(sensitivity[kind]) for kind, form in forms.items() if sensitivity.get(kind))
 
 
 def disagreement(found: Differences, everything: Differences, level: float, run: Run) -> Verdict:

@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import matplotlib
-from matplotlib.figure import Figure
-
 from compare.bundle import signature
 
 SETTINGS: Any = {
@@ -31,11 +28,15 @@ class Picture(NamedTuple):
 
 @contextmanager
 def styled() -> Iterator[None]:
+    import matplotlib  # late, as every problem's file imports this one
+
     with matplotlib.rc_context(matplotlib.rcParamsDefault | SETTINGS | {"backend": "agg"}):
         yield
 
 
-def panels(rows: int, columns: int, width: float, height: float, **options: Any) -> tuple[Figure, Any]:
+def panels(rows: int, columns: int, width: float, height: float, **options: Any) -> tuple[Any, Any]:
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
@@ -46,7 +47,7 @@ def log_axis(axis: Any) -> None:
     axis.set_minor_formatter("")
 
 
-def finish(figure: Figure, name: str, caption: str) -> Picture:
+def finish(figure: Any, name: str, caption: str) -> Picture:
     output = io.BytesIO()
     figure.savefig(output, format="png", metadata={"Software": signature(f"{name}.png")})
     return Picture(name, caption, output.getvalue())

@@ -1,15 +1,14 @@
 """Figures that any posterior can have."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from matplotlib.lines import Line2D
-from scipy.ndimage import gaussian_filter
 
 from compare.judge.efficiency import is_opponent
 from compare.report.canvas import Picture, finish, log_axis, panels
-from compare.report.style import digits, label
-from compare.report.tables import Record
+from compare.report.style import COLORS, digits, label
+from compare.results import ProblemRecord, VerdictRecord
 from pyinfer.diagnostics import autocorrelation
 from pyinfer.run import Run
 
@@ -18,12 +17,14 @@ Runs = Mapping[str, Run]
 MOST_DRAWS = 40_000
 
 
-def _legend(colors: Colors, names: list[str]) -> list[Line2D]:
+def _legend(colors: Colors, names: list[str]) -> list[Any]:
+    from matplotlib.lines import Line2D
+
     return [Line2D([], [], color=colors[name], label=name[-40:], linewidth=2) for name in names]
 
 
-def speeds(problems: Record, colors: Colors) -> Picture | None:
-    timed = {name: {s: run for s, run in p["runs"].items() if run["ess_per_second"]} for name, p in problems.items()}
+def speeds(problems: Mapping[str, ProblemRecord], colors: Colors) -> Picture | None:
+    timed = {name: {s: run for s, run in p.runs.items() if run.ess_per_second} for name, p in problems.items()}
     timed = {name: runs for name, runs in timed.items() if runs}
     if not timed:
         return None
@@ -33,10 +34,10 @@ def speeds(problems: Record, colors: Colors) -> Picture | None:
     for axis in axes.flat[len(timed) :]:
         axis.set_visible(False)
     for axis, (name, runs) in zip(axes.flat, timed.items(), strict=False):
-        values = np.array([run["ess_per_second"] for run in runs.values()])
+        values = np.array([run.ess_per_second for run in runs.values()])
         for place, (sampler, run) in enumerate(runs.items()):
-            is_ranked = run["verdict"] == "agree" or (is_opponent(sampler) and run["verdict"] != "disagree")
-            low, high = run["ranges"]["ess_per_second"]
+            is_ranked = run.verdict == "agree" or (is_opponent(sampler) and run.verdict != "disagree")
+            low, high = run.ranges["ess_per_second"] or (values[place],) * 2
             axis.plot([max(low, values.min() / 3), high], [place] * 2, color=colors[sampler])
             axis.plot(values[place], place, "o", color=colors[sampler], markerfacecolor=None if is_ranked else "white")
             axis.annotate(
@@ -52,6 +53,8 @@ def speeds(problems: Record, colors: Colors) -> Picture | None:
 
 
 def corner(stem: str, runs: Runs, names: list[str], units: Mapping[str, str], colors: Colors) -> Picture:
+    from scipy.ndimage import gaussian_filter
+
     size = len(names)
     figure, axes = panels(size, size, 2.6 + 1.3 * size, 1.8 + 1.3 * size)
     samples = {
@@ -117,13 +120,14 @@ def energy_errors(stem: str, run: Run, colors: Colors) -> Picture:
     return finish(figure, f"{stem}-energy", "Exact dynamics would give zero; the accept step corrects for the rest.")
 
 
-def rank_ecdfs(verdict: Record) -> Picture:
-    curves, columns = verdict["curves"], min(3, len(verdict["curves"]))
+def rank_ecdfs(verdict: VerdictRecord) -> Picture:
+    curves = verdict.curves or {}
+    columns = min(3, len(curves))
     rows = -(-len(curves) // columns)
     figure, axes = panels(rows, columns, 8, 0.6 + 2 * rows, sharex=True, sharey=True)
     for axis, (name, curve) in zip(axes.flat, curves.items(), strict=False):
-        axis.fill_between(verdict["grid"], *verdict["band"], color="0.88")
-        axis.plot(verdict["grid"], curve, color="#0072B2")
+        axis.fill_between(verdict.grid, *(verdict.band or ()), color="0.88")
+        axis.plot(verdict.grid, curve, color="#0072B2")
         axis.set_title(name)
     for axis in axes.flat[len(curves) :]:
         axis.set_visible(False)
@@ -132,3 +136,17 @@ def rank_ecdfs(verdict: Record) -> Picture:
     return finish(
         figure, "calibration", "The worst quantities first. A correct model and sampler stay inside the band."
     )
+
+
+def gaussian_check(picture: dict[str, Any]) -> Picture:
+    figure, axes = panels(1, 1, 5.5, 3.4)
+    axis, angles = axes[0, 0], np.linspace(0, 2 * np.pi, 200)
+    axis.plot(*np.transpose(picture["draws"]), ".", color=COLORS["mh"], markersize=3, label="mh draws")
+    circle = np.linalg.cholesky(picture["covariance"]) @ [np.cos(angles), np.sin(angles)]
+    for radius in 1, 2, 3:
+        ellipse = np.array(picture["mean"])[:, None] + radius * circle
+        axis.plot(*ellipse, color="black", linewidth=1, label="exact: 1, 2 and 3 sd" if radius == 1 else None)
+    axis.plot(*picture["start"], "x", color="black", label="start")
+    axis.set(xlabel="omega_m", ylabel="h")
+    axis.legend()
+    return finish(figure, "gaussian-check", "Gate 2: every twentieth draw, against the known Gaussian.")

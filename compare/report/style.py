@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+
+from compare.results import Moments, ProblemRecord
 
 # Okabe and Ito's palette for our samplers, greys for Stan, and Tol's muted one for the rest.
 COLORS = {
@@ -55,23 +56,23 @@ def to_spread(value: float | None, spread: float | None) -> str:
     return f"{value:.{min(leading + places, 16)}e}"
 
 
-def estimate(entry: Mapping[str, Any] | None) -> str:
+def estimate(entry: Moments | None) -> str:
     """`mean ± sd`, to the third digit of the sd."""
-    if not entry or entry["mean"] is None:
+    if not entry or entry.mean is None:
         return "–"
-    mean, sd = entry["mean"], entry["sd"]
+    mean, sd = entry.mean, entry.sd
     return f"{to_spread(mean, sd)} ± {to_spread(sd, sd)}" if sd else to_spread(mean, None)
 
 
-def featured_parameters(problem: Mapping[str, Any], count: int) -> list[str]:
+def featured_parameters(problem: ProblemRecord, count: int) -> list[str]:
     """All of a few; of many, those that agree worst, then scalars, then those that mix worst."""
-    summaries = [run["summary"] for run in problem["runs"].values() if run["summary"]]
+    summaries = [run.summary for run in problem.runs.values() if run.summary]
     names = list(summaries[0]) if summaries else []
     if len(names) <= count:
         return names
-    troubled = [run for run in problem["runs"].values() if run["verdict"] in ("disagree", "inconclusive")]
-    worst = [entry["name"] for run in troubled for entry in run.get("worst", [])[:2] if entry["name"] in summaries[0]]
+    troubled = [run for run in problem.runs.values() if run.verdict in ("disagree", "inconclusive")]
+    worst = [entry["name"] for run in troubled for entry in run.worst[:2] if entry["name"] in summaries[0]]
     place = {name: index for index, name in enumerate(names)}
-    names.sort(key=lambda name: ("[" in name, min(s.get(name, {}).get("ess") or math.inf for s in summaries)))
+    names.sort(key=lambda name: ("[" in name, min((s[name].ess or math.inf) for s in summaries if name in s)))
     chosen = list(dict.fromkeys(worst + names))[:count]
     return chosen if worst else sorted(chosen, key=lambda name: ("[" in name, place[name]))

@@ -12,8 +12,8 @@ from numpy.random import Generator
 
 from compare.rows.guard import guarded
 from compare.workers import OutOfTime, WorkFailed
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
+from pyinfer.target.evaluator import Evaluator
 
 
 @dataclass

@@ -9,9 +9,9 @@ import numpy as np
 
 from compare.user_code import describe
 from compare.workers import Declined, OutOfTime, WorkFailed
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
 from pyinfer.target import Target
+from pyinfer.target.evaluator import Evaluator
 
 
 class _Expired(BaseException):

@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compare.problems import Problem
+from compare.backends.stan.in_process import StanModel, stan_model_of, stan_target
+from compare.backends.stan.output import ARVIZ_NAMES, in_target_order, sampler_stats
+from compare.problem import Problem
 from compare.rows.guard import guarded
-from compare.stan_side.in_process import StanTarget
-from compare.stan_side.output import ARVIZ_NAMES, in_target_order, sampler_stats
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError, SetupError
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
 from pyinfer.run import Run, Seconds
 from pyinfer.target import Target
+from pyinfer.target.evaluator import Evaluator
 
 
 @dataclass
@@ -43,10 +43,17 @@ def _stopwatch() -> Iterator[Callable[[], float]]:
     yield lambda: min(time.perf_counter() - wall, time.process_time() - cpu)
 
 
-def _stan_nuts(metric: str, target: StanTarget, draws: int, seed: int, count_gradients: bool) -> _Output:
+def _stan_model(target: Target) -> StanModel:
+    if (model := stan_model_of(target)) is None:
+        raise InputError("this peer needs a Stan program")
+    return model
+
+
+def _stan_nuts(metric: str, target: Target, draws: int, seed: int, count_gradients: bool) -> _Output:
     import stanli
 
-    model = stanli.Model(stan_code=target.program.code, data=json.loads(target.program.data_json), seed=seed)
+    program = _stan_model(target).program
+    model = stanli.Model(stan_code=program.code, data=json.loads(program.data_json), seed=seed)
     starts = [target.initial_point(rng) for rng in chain_generators(seed, 4)]
     run = partial(model.sample, seed=seed, inits=starts, metric=metric, parallel_chains=1, refresh=0)
     with _stopwatch() as elapsed:
@@ -66,11 +73,11 @@ def _nutpie_model(target: Target) -> Any:
     from nutpie.compile_stan import CompiledStanModel
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    if isinstance(target, StanTarget):
-        library = nutpie._lib.StanLibrary(target.model.lib_path)
-        data = json.loads(target.model.data)  # not as keywords of `with_data`, which has a `seed` of its own
+    if stan := stan_model_of(target):
+        library = nutpie._lib.StanLibrary(stan.bridge.lib_path)
+        data = json.loads(stan.bridge.data)  # not as keywords of `with_data`, which has a `seed` of its own
         bare = CompiledStanModel(
-            code=target.program.code, library=library, dims=None, _coords=None, model=None, data=data
+            code=stan.program.code, library=library, dims=None, _coords=None, model=None, data=data
         )
         return bare.with_data()
     density, _ = target.python_functions()
@@ -101,7 +108,7 @@ def _nutpie(low_rank: bool, target: Target, draws: int, seed: int, count_gradien
         return cells.to_numpy(zero_copy_only=False).reshape(batch.num_rows, -1)
 
     steps, diverging = (np.array([column(batch, name)[:, 0] for batch in stats]) for name in ("n_steps", "diverging"))
-    if isinstance(target, StanTarget):  # nutpie, like us, keeps each variable in C order
+    if stan_model_of(target):  # nutpie, like us, keeps each variable in C order
         table = np.array([np.hstack([column(b, p.name) for p in target.parameters])[-draws:] for b in values])
     else:
         table = target.constrain([column(batch, "x")[-draws:] for batch in values])
@@ -109,12 +116,14 @@ def _nutpie(low_rank: bool, target: Target, draws: int, seed: int, count_gradien
     return _Output(table, seconds, None, share, int(steps.sum()), {"diverging": diverging[:, -draws:]})
 
 
-def _walnutpie(target: StanTarget, draws: int, seed: int, count_gradients: bool) -> _Output:
+def _walnutpie(target: Target, draws: int, seed: int, count_gradients: bool) -> _Output:
     import walnutpie
 
     # It runs one thread a chain, under a controller in this thread, whose time it is not charged for.
     before = time.process_time() - time.thread_time()
-    chains = walnutpie.walnuts_stan(target.model, seed=seed, min_sampling_iter=draws, max_sampling_iter=draws)
+    chains = walnutpie.walnuts_stan(
+        _stan_model(target).bridge, seed=seed, min_sampling_iter=draws, max_sampling_iter=draws
+    )
     seconds = time.process_time() - time.thread_time() - before
     return _Output(np.array([chain.data for chain in chains]), seconds, chains[0].raw_parameters)
 
@@ -125,7 +134,7 @@ def _emcee(target: Target, draws: int, seed: int, count_gradients: bool) -> _Out
     from scipy.optimize import minimize
 
     rng, walkers, burn_in = np.random.default_rng(seed), max(32, 2 * target.dim + 2), 1000
-    function = Evaluator(target).log_prob if isinstance(target, StanTarget) else target.python_functions()[1]
+    function = Evaluator(target).log_prob if stan_model_of(target) else target.python_functions()[1]
     sampler = emcee.EnsembleSampler(walkers, target.dim, lambda x: max(-np.inf, function(x)))
     sampler.random_state = np.random.RandomState(seed).get_state()
     with _stopwatch() as elapsed, np.errstate(all="ignore"):
@@ -142,6 +151,7 @@ class Peer(NamedTuple):
     run: Callable[..., _Output]
     draws: int = 1000
     takes_python: bool = False
+    has_walkers: bool = False
 
 
 PEERS = {
@@ -150,7 +160,7 @@ PEERS = {
     "peer-nutpie-diag": Peer("nutpie", partial(_nutpie, False), takes_python=True),
     "peer-nutpie-low-rank": Peer("nutpie", partial(_nutpie, True), takes_python=True),
     "peer-walnutpie": Peer("walnutpie", _walnutpie),
-    "peer-emcee": Peer("emcee", _emcee, 4000, takes_python=True),
+    "peer-emcee": Peer("emcee", _emcee, 4000, takes_python=True, has_walkers=True),
 }
 
 
@@ -166,15 +176,15 @@ def require(name: str) -> None:
 @lru_cache(maxsize=4)
 def peer_target(problem: Problem) -> Target:
     """Stan's density, in its fastest form; or the Python one, if the problem has no Stan program."""
-    if isinstance(problem.target, StanTarget) or not problem.programs:
+    if stan_model_of(problem.target) or not problem.programs:
         return problem.target
-    return StanTarget(problem.programs.get("fast", problem.programs["plain"]), problem.library, problem.name)
+    return stan_target(problem.programs.get("fast", problem.programs["plain"]), problem.library, problem.name)
 
 
 def run_peer(name: str, problem: Problem, draws: int | None, seed: int, count_gradients: bool) -> Run:
     wall = time.perf_counter()
     peer, target = PEERS[name], peer_target(problem)
-    if not (peer.takes_python or isinstance(target, StanTarget)):
+    if not (peer.takes_python or stan_model_of(target)):
         raise InputError(f"{name} needs a Stan program")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -187,6 +197,4 @@ def run_peer(name: str, problem: Problem, draws: int | None, seed: int, count_gr
     split = output.warmup_share * output.seconds, (1 - output.warmup_share) * output.seconds
     seconds = Seconds(0.0, *split, time.perf_counter() - wall)
     stats = {key: value for key, value in output.stats.items() if key != "lp"}
-    return Run(
-        name, problem.target.parameters, values, stats, seconds, output.evaluations, walkers=name == "peer-emcee"
-    )
+    return Run(name, problem.target.parameters, values, stats, seconds, output.evaluations, walkers=peer.has_walkers)

@@ -12,17 +12,17 @@ import cloudpickle
 import numpy as np
 from numpy.random import Generator
 
-from compare.problems import Problem
+from compare.problem import Problem
 from compare.rows.classic import ClassicMetropolis
 from compare.rows.guard import guarded
 from compare.user_code import UserCode
 from compare.workers import Worker, WorkFailed
 from pyinfer.driver import chain_generators
 from pyinfer.errors import InputError
-from pyinfer.evaluator import Evaluator
 from pyinfer.parameters import Array
 from pyinfer.run import Run, Seconds
 from pyinfer.target import Target
+from pyinfer.target.evaluator import Evaluator
 
 WARMUP = 1000
 Sampler = Callable[..., Any]

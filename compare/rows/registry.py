@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import pyinfer
-from compare.problems import Problem
+from compare.backends.stan.cmdstan import USUAL_DIGITS, CmdStanProgram, lacks_digits
+from compare.backends.stan.program import Program
+from compare.problem import Problem
 from compare.rows import peers
 from compare.rows.plugin import PluginRow
-from compare.stan_side.cmdstan import USUAL_DIGITS, CmdStanProgram, lacks_digits
-from compare.stan_side.program import Program
 from compare.user_code import unused_name
-from pyinfer.driver import SAMPLERS, sample
+from pyinfer.driver import sample
 from pyinfer.errors import InputError
 from pyinfer.run import Run
+from pyinfer.warmup.recipes import RECIPES
 
 
 class Row(Protocol):
@@ -83,8 +84,6 @@ class StanRow:
         return replace(run, evaluations=int(steps))
 
     def longer(self, problem: Problem, draws: int, seed: int, **settings: Any) -> Run:
-        if self.form not in problem.programs:
-            raise InputError(f"{problem.name} has no {self.form} form, so {self.name} cannot run")
         stan = cmdstan_for(problem.programs[self.form])
         return stan.sample(problem.target, self.name, draws, seed, metric=self.metric, **settings)
 
@@ -123,14 +122,14 @@ def find_row(sampler: str | Callable[..., Any], time_limit: float | None = None)
     if not isinstance(sampler, str) or ":" in sampler:
         return PluginRow.of(sampler, time_limit)
     name = sampler.strip().lower()
-    if name in SAMPLERS:
+    if name in RECIPES:
         return OwnRow(name)
     if name in STAN_ROWS:
         return STAN_ROWS[name]
     if name in peers.PEERS:
         peers.require(name)
         return PeerRow(name)
-    known = ", ".join([*SAMPLERS, *STAN_ROWS, *peers.PEERS])
+    known = ", ".join([*RECIPES, *STAN_ROWS, *peers.PEERS])
     raise InputError(f"unknown sampler {sampler!r}; choose from {known}, or give file.py:name")
 
 
@@ -145,9 +144,11 @@ def find_rows(samplers: Iterable[str | Callable[..., Any]], time_limit: float | 
 
 
 def default_stan_rows(problem: Problem, with_ode: bool) -> list[str]:
-    metrics = problem.stan_metrics if problem.target.dim <= DENSE_STAN_UP_TO else ("diag_e",)
+    metrics = problem.stan.metrics if problem.target.dim <= DENSE_STAN_UP_TO else ("diag_e",)
     return [
         name
         for name, row in STAN_ROWS.items()
-        if row.form in problem.programs and (row.form != "ode" or with_ode) and row.metric in metrics
+        if row.form in problem.programs
+        and (row.form != "ode" or (with_ode and problem.target.dim <= problem.stan.ode_up_to))
+        and row.metric in metrics
     ]

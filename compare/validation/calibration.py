@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
-from compare.bench.pool import Cell, Group, run_groups
 from compare.judge.differences import INTERVAL_Z
 from compare.judge.verdict import AGREE, DISAGREE, INCONCLUSIVE, LEVEL_WITHOUT_RERUN, Verdict, out_of_time
-from compare.problems import Problem, load_problem
+from compare.problem import Problem
+from compare.problems import load_problem
 from compare.rows.registry import OwnRow, PluginRow, Row, find_row
+from compare.runners.pool import Cell, Group, run_groups
 from compare.seeds import DEFAULT_SEED, derive_seed
 from compare.workers import WorkFailed
 from pyinfer.errors import InputError
@@ -63,7 +64,7 @@ def calibrate(
     if errors := [result["error"] for result in results.values() if "error" in result and "timed_out" not in result]:
         raise WorkFailed(f"calibration failed: {errors[0]}")
     if late := [result["error"] for result in results.values() if "timed_out" in result]:
-        return Calibration(**out_of_time(late[0]).record())
+        return Calibration(INCONCLUSIVE, out_of_time(late[0]).reason)
     ranks = np.concatenate([results[cell.key]["ranks"] for cell in cells])
     unmixed = sum(result["unmixed"] for result in results.values())
     return judge_ranks(ranks, [*problem.target.names[: problem.target.dim], LOG_DENSITY], unmixed)

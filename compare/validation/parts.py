@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from compare.judge.verdict import AGREE, DISAGREE, INCONCLUSIVE, Verdict
 from compare.validation.targets import exact_target
-from pyinfer.checks import describe_derivative, noise_level, worst_derivative
 from pyinfer.errors import InputError
-from pyinfer.evaluator import Evaluator, central_differences
 from pyinfer.parameters import Array
 from pyinfer.target import Target
+from pyinfer.target.checks import describe_derivative, noise_level, worst_derivative
+from pyinfer.target.evaluator import Evaluator, central_differences
 
 Integrator = Callable[[Evaluator, Array, Array, float], tuple[Array, Array]]
 TOLERANCE = 1e-5
@@ -52,7 +52,7 @@ def check_integrator(integrator: Integrator, *, order: int = 2, seed: int = 1) -
     """Check one step `integrator(target, x, p, step) -> (x, p)`, with unit mass, for what HMC needs of it."""
     rng, faults, orders = np.random.default_rng(seed), {}, []
     for name in "correlated normal", "banana", "skewed":
-        target = Evaluator(exact_target(name))
+        target = Evaluator(exact_target(name).target)
 
         def step(state: Array, size: float, target: Any = target) -> Array:
             return np.concatenate(integrator(target, state[:2].copy(), state[2:].copy(), size))

@@ -10,6 +10,8 @@ from compare.validation.trials import Trial
 from compare.workers import Declined, OutOfTime, WorkFailed
 
 NOT_TESTED = "not tested"
+# Levels at which a difference earns a fresh trial. They can be lax, as only that trial can convict.
+CORE_SUSPICION, SUSPICION = 0.02, 0.005
 
 
 @dataclass(eq=False)
@@ -39,11 +41,7 @@ class Progress:
     def has_broken_down(self) -> bool:
         """Whether the latest trial is so far off that a longer one may show it for certain."""
         trial = self.trial
-        return trial is not None and self._must_mix and (trial.is_frozen or not 0.02 < trial.mean_square < 8)
-
-    @property
-    def _must_mix(self) -> bool:
-        return "unit normal" in (self.name, self.entry.twin) or self.name == "correlated normal"
+        return trial is not None and self.entry.must_mix and (trial.is_frozen or not 0.02 < trial.mean_square < 8)
 
     @property
     def calls(self) -> int:
@@ -59,11 +57,11 @@ class Progress:
     def update(self, trial: Trial, level: float) -> None:
         earlier, suspects, self.trial, self.suspects = self.trial, self.suspects, trial, None
         self.count += 1
-        self.bias = trial.fault or (_breakdown(earlier, trial, self.name) if earlier and self._must_mix else "")
+        self.bias = trial.fault or (_breakdown(earlier, trial) if earlier and self.entry.must_mix else "")
         if trial.differences is not None and not (self.bias or trial.excuse):
             if suspects is not None and len(found := trial.differences.confirmed(suspects, level)):
                 self.bias = found.describe()
-            elif len(found := trial.differences.significant(level)):
+            elif len(found := trial.differences.significant(CORE_SUSPICION if self.entry.is_core else SUSPICION)):
                 self.suspects = found
 
     def outcome(self, level: float) -> tuple[str, str]:
@@ -74,7 +72,7 @@ class Progress:
             # A sampler may decline NaN, or 300 dimensions. But a wall is in most priors, and a crash is a bug.
             is_declined = isinstance(self.failure, Declined) and not self.entry.must_run
             return NOT_TESTED if is_declined or isinstance(self.failure, OutOfTime) else INCONCLUSIVE, str(self.failure)
-        if self.suspects is not None:
+        if self.suspects is not None and trial and trial.differences and len(trial.differences.significant(level)):
             return INCONCLUSIVE, f"{self.suspects.describe()}, which no fresh trial has confirmed"
         if trial is None:
             return NOT_TESTED, "it was not reached"
@@ -87,9 +85,9 @@ class Progress:
         return AGREE, f"it could have seen {seen_errors(trial.differences.sensitivity(level))}"
 
 
-def _breakdown(earlier: Trial, trial: Trial, name: str) -> str:
+def _breakdown(earlier: Trial, trial: Trial) -> str:
     """Failures too gross for any error bar, seen in two trials running."""
-    if earlier.is_frozen and trial.is_frozen and name != "correlated normal":
+    if earlier.is_frozen and trial.is_frozen:
         return "it never moves"
     before, now = earlier.mean_square, trial.mean_square
     if trial.differences is None and (8 < before < now / 1.3 or (before > 1e9 and now > 1e9)):

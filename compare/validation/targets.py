@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from numpy.random import Generator
 from scipy import special
 
 from pyinfer.engine.vectors import pack
-from pyinfer.models import shapes
-from pyinfer.models.gaussian import gaussian_density
 from pyinfer.parameters import Array
+from pyinfer.science import shapes
+from pyinfer.science.gaussian import gaussian_density
 from pyinfer.target import Target
 
 SCORE_LIMIT = 1e6
@@ -22,42 +22,47 @@ LOW_LOG_DENSITY, HIGH_LOG_DENSITY = -3e7, 2e3  # as many observations give, and 
 LEAST_CROSSINGS = 10
 
 
-class ExactTarget(Target):
-    """`points` turns normal scores into exact draws, and `scores` turns them back."""
+@dataclass(eq=False)
+class ExactTarget:
+    """`to_scores` turns points into scores, which under exact draws are standard normal."""
 
-    def __init__(
-        self, density: Any, dim: int, data: Any, scores: Callable[[Array], Array], points: Callable[[Array], Array]
-    ) -> None:
-        super().__init__(density, dim, data=data)
-        self._scores, self.points = scores, points
+    target: Target
+    to_scores: Callable[[Array], Array]
+    exact_draws: Callable[[Generator, int], Array]
+    expected: tuple[Array | float, Array | float] = (0.0, 0.0)  # the features' means, and the errors of those
 
-    def initial_point(self, rng: Generator) -> Array:
-        return self.points(rng.uniform(*START_SCORES, self.dim))
-
-    def exact_draws(self, rng: Generator, count: int) -> Array:
-        return self.points(rng.standard_normal((count, self.dim)))
+    @property
+    def dim(self) -> int:
+        return self.target.dim
 
     def scores(self, x: Array) -> Array:
         """NaN for a point outside the support."""
         with np.errstate(all="ignore"):
-            return np.clip(self._scores(x), -SCORE_LIMIT, SCORE_LIMIT)
+            return np.clip(self.to_scores(x), -SCORE_LIMIT, SCORE_LIMIT)
 
-    @cached_property
-    def expected_features(self) -> tuple[Array | float, Array | float]:
-        """The features' means under the target, and the errors of those."""
-        return 0.0, 0.0
+
+class MappedTarget(ExactTarget):
+    """One whose `points` turns independent normal scores into exact draws."""
+
+    def __init__(
+        self, density: Any, dim: int, data: Any, scores: Callable[[Array], Array], points: Callable[[Array], Array]
+    ) -> None:
+        plain, self.points = Target(density, dim, data=data), points
+        parts = plain.density, plain.transform, plain.layout
+        target = Target.of(*parts, draw_start=lambda rng: points(rng.uniform(*START_SCORES, dim)))
+        super().__init__(target, scores, lambda rng, count: points(rng.standard_normal((count, dim))))
 
 
 def _scaled(sds: list[float], level: float = 0.0) -> ExactTarget:
     sd = np.array(sds, dtype=float)
-    return ExactTarget(shapes.scaled_normal, sd.size, np.append(sd**-2, level), lambda x: x / sd, lambda z: z * sd)
+    return MappedTarget(shapes.scaled_normal, sd.size, np.append(sd**-2, level), lambda x: x / sd, lambda z: z * sd)
 
 
 def _correlated(correlation: float) -> ExactTarget:
     mean, covariance = np.array([0.5, -1.0]), np.array([[1.0, correlation], [correlation, 1.0]])
     factor = np.linalg.cholesky(covariance)
     data, inverse = pack(mean, np.linalg.inv(covariance)), np.linalg.inv(factor)
-    return ExactTarget(gaussian_density, 2, data, lambda x: (x - mean) @ inverse.T, lambda z: mean + z @ factor.T)
+    return MappedTarget(gaussian_density, 2, data, lambda x: (x - mean) @ inverse.T, lambda z: mean + z @ factor.T)
 
 
 def normal_scores(probabilities: Array) -> Array:
@@ -66,7 +71,7 @@ def normal_scores(probabilities: Array) -> Array:
 
 def _by_cdf(density: Any, cdf: Callable[[Array], Array], quantile: Callable[[Array], Array]) -> ExactTarget:
     """Two independent coordinates."""
-    return ExactTarget(density, 2, (), lambda x: normal_scores(cdf(x)), lambda z: quantile(special.ndtr(z)))
+    return MappedTarget(density, 2, (), lambda x: normal_scores(cdf(x)), lambda z: quantile(special.ndtr(z)))
 
 
 def _heavy_tails() -> ExactTarget:
@@ -104,14 +109,14 @@ def _banana() -> ExactTarget:
     def bent(values: Array, sign: int) -> Array:
         return values + sign * shapes.BANANA_BEND * (values[..., :1] ** 2 - 1) * np.array([0, 1])
 
-    return ExactTarget(shapes.banana, 2, (), lambda x: bent(x, -1), lambda z: bent(z, 1))
+    return MappedTarget(shapes.banana, 2, (), lambda x: bent(x, -1), lambda z: bent(z, 1))
 
 
 def _funnel() -> ExactTarget:
     def widths(log_variance: Array) -> Array:
         return np.where(np.arange(3) == 0, shapes.FUNNEL_SD, np.exp(log_variance / 2))
 
-    return ExactTarget(
+    return MappedTarget(
         shapes.funnel, 3, (), lambda x: x / widths(x[..., :1]), lambda z: z * widths(shapes.FUNNEL_SD * z[..., :1])
     )
 
@@ -129,7 +134,7 @@ def _unequal_modes() -> ExactTarget:
             low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
         return high
 
-    return ExactTarget(
+    return MappedTarget(
         shapes.two_modes,
         2,
         (),
@@ -155,6 +160,8 @@ class Entry:
     make: Callable[[], ExactTarget]
     is_core: bool = False  # an overall `agree` needs agreement here, and not just the absence of bias
     twin: str = ""  # a target that no right sampler finds easier, so that stalling here alone is a fault
+    must_mix: bool = False  # so easy that freezing, collapsing or drifting on it is a bias
+    gets_all_calls: bool = False  # small biases of tree samplers show best here, so an ample ESS is not enough
     must_run: bool = False  # no sampler may decline it
     cause: str = ""  # of a bias that shows here and nowhere else
     # From chains of scores, why a difference may be no more than a local sampler's limit; empty if it cannot be.
@@ -163,16 +170,16 @@ class Entry:
 
 _BY_LEVEL = "only a constant in the log density differs from the unit normal. Is it exponentiated, or held in 32 bits?"
 TARGETS = {
-    "unit normal": Entry(partial(_scaled, [1, 1]), is_core=True),
-    "correlated normal": Entry(partial(_correlated, 0.75), is_core=True),
+    "unit normal": Entry(partial(_scaled, [1, 1]), is_core=True, must_mix=True),
+    "correlated normal": Entry(partial(_correlated, 0.75), is_core=True, must_mix=True),
     "low log density": Entry(
-        partial(_scaled, [1, 1], LOW_LOG_DENSITY), twin="unit normal", must_run=True, cause=_BY_LEVEL
+        partial(_scaled, [1, 1], LOW_LOG_DENSITY), twin="unit normal", must_mix=True, must_run=True, cause=_BY_LEVEL
     ),
     "high log density": Entry(
-        partial(_scaled, [1, 1], HIGH_LOG_DENSITY), twin="unit normal", must_run=True, cause=_BY_LEVEL
+        partial(_scaled, [1, 1], HIGH_LOG_DENSITY), twin="unit normal", must_mix=True, must_run=True, cause=_BY_LEVEL
     ),
     "narrow ridge": Entry(partial(_correlated, 0.98)),
-    "5-d normal": Entry(partial(_scaled, [1] * 5)),
+    "5-d normal": Entry(partial(_scaled, [1] * 5), gets_all_calls=True),
     "badly scaled normal": Entry(partial(_scaled, [0.02, 0.2, 1, 5])),
     "50-d normal": Entry(partial(_scaled, [1] * 50)),
     "300-d normal": Entry(partial(_scaled, [1] * 300)),

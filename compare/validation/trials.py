@@ -22,9 +22,10 @@ from compare.validation.features import MARGINS, block_means, labels
 from compare.validation.targets import TARGETS, Entry, ExactTarget, exact_target
 from compare.workers import WorkFailed
 from pyinfer.diagnostics import MAX_RHAT, arviz, find_faults, find_twins, mcse_of_mean
-from pyinfer.driver import SAMPLERS, chain_generators, sample
+from pyinfer.driver import chain_generators, sample
 from pyinfer.parameters import Array, Parameter
 from pyinfer.run import Run
+from pyinfer.warmup.recipes import RECIPES
 
 PATHS, CHAINS = 300, 8
 LEAST_CHAIN_ESS = 100
@@ -74,7 +75,7 @@ def run_trial(
 def _attempt(
     subject: Subject, is_kernel: bool, entry: Entry, target: ExactTarget, transitions: int, seed: int, deadline: float
 ) -> Trial:
-    evaluator = TimedEvaluator(target, deadline)
+    evaluator = TimedEvaluator(target.target, deadline)
     if is_kernel:
         paths = PATHS if transitions else 10
         points = _exact_start_paths(load(subject), target, evaluator, paths, max(4, transitions // paths), seed)
@@ -102,11 +103,11 @@ def _attempt(
 
 
 def _chains(subject: Subject, evaluator: TimedEvaluator, draws: int, seed: int) -> tuple[Array, int]:
-    if isinstance(subject, str) and subject in SAMPLERS:
+    if isinstance(subject, str) and subject in RECIPES:
         run = sample(
             evaluator.target, subject, chains=CHAINS, draws=draws, seed=seed, cores=1, progress=False, check=False
         )
-        return run.draws, run.evaluations or 0
+        return evaluator.target.unconstrain(run.draws[..., : evaluator.dim]), run.evaluations or 0
     sampler = as_sampler(load(subject))
     chains = [run_chain(sampler, evaluator, WARMUP, draws, rng) for rng in chain_generators(seed, CHAINS)]
     return stack_chains(chains), evaluator.evaluations
@@ -138,7 +139,7 @@ def _exact_start_paths(
 
 
 def _differences(target: ExactTarget, means: Array, errors: Array) -> Differences:
-    (kinds, names), (expected, its_errors) = map(np.array, labels(target.dim)), target.expected_features
+    (kinds, names), (expected, its_errors) = map(np.array, labels(target.dim)), target.expected
     margins = np.array([MARGINS[kind] for kind in kinds])
     return Differences(kinds, names, means - expected, errors, its_errors + np.zeros(means.size), margins)
 

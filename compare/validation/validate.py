@@ -20,8 +20,8 @@ from compare.validation.progress import Progress
 from compare.validation.targets import TARGETS, Entry, exact_target
 from compare.validation.trials import Subject, Trial, run_trial
 from compare.workers import OutOfTime, WorkerPool, WorkFailed
-from pyinfer.driver import SAMPLERS
 from pyinfer.errors import InputError
+from pyinfer.warmup.recipes import RECIPES
 
 CORE_CALLS, OTHER_CALLS = 1_200_000, 400_000  # the most that a target gets, times the budget
 KERNEL_CORE_CALLS = 900_000  # a kernel spends none on warm-up
@@ -82,7 +82,7 @@ class _Schedule:
         size = self._most(state)
         if state.trial is not None and not (state.entry.is_core or state.has_broken_down):
             reachable = max(state.trial.ess, 1) * size / max(state.calls, 1)
-            size *= min(1.0, AMPLE_ESS * max(1.0, self._budget) / reachable)
+            size *= 1.0 if state.entry.gets_all_calls else min(1.0, AMPLE_ESS * max(1.0, self._budget) / reachable)
             if reachable < NEEDED_ESS and not state.entry.twin:
                 size = size / 4 if self._is_kernel else 0  # a kernel's bias shows however slowly it mixes
         self._try(state, size, is_due=state.entry.is_core or state.has_broken_down)
@@ -149,7 +149,7 @@ def assert_valid(sampler: str | Callable[..., Any], **options: Any) -> Validatio
 
 
 def _subject(sampler: str | Callable[..., Any], is_kernel: bool) -> Subject:
-    if isinstance(sampler, str) and sampler in SAMPLERS and not is_kernel:
+    if isinstance(sampler, str) and sampler in RECIPES and not is_kernel:
         return sampler
     subject = UserCode.find(sampler) if isinstance(sampler, str) else sampler
     if not is_kernel:
@@ -165,7 +165,7 @@ def _prepare(subject: Subject) -> None:
 
     arviz()
     for name in TARGETS:
-        exact_target(name).log_prob(np.zeros(exact_target(name).dim))
+        exact_target(name).target.log_prob(np.zeros(exact_target(name).dim))
     if isinstance(subject, str):
         run_trial(subject, False, "unit normal", 0, None, 0, math.inf)
 

@@ -37,7 +37,7 @@ def make_density(handle: Handle, lower: Array, upper: Array, has_gradient: bool)
 
 @inline
 def _constrain(density: Density, x: Array) -> float:
-    """Stan's transforms, into the THETA row. Returns the log Jacobian."""
+    """The exponential for one bound and the logistic for two, into the THETA row. Returns the log Jacobian."""
     table = density.table
     copy(table[THETA], x)
     log_jacobian = 0.0

@@ -1,109 +1,158 @@
-"""The change of variables between whitened coordinates y, where kernels work, and the model's x.
+"""The frame: the change of variables from whitened coordinates y, where kernels work, to the model's x.
 
-    x = center + scale * (y + sum_k (stretch_k - 1) (direction_k . y) direction_k),  then any bends in turn
-
-With no directions this is a diagonal metric, and with a full set a dense one.
+It is a list of invertible layers (see `engine.layers`). Compiled code gets them packed into one flat array.
 """
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from pyinfer.engine.bend import BEND_ROWS, WIDTH, apply_bend, pull_through_bend, undo_bend
-from pyinfer.engine.jit import inline, inner, jit
-from pyinfer.engine.vectors import add_rows, copy, multiply
+from pyinfer.engine.jit import inline, inner, jit, view
+from pyinfer.engine.layers import Layer, affine, bend, stretch
+from pyinfer.engine.layers.affine import Affine
+from pyinfer.engine.layers.bend import Bend
+from pyinfer.engine.layers.stretch import Stretch
+from pyinfer.engine.vectors import copy, pack, part
 from pyinfer.parameters import Array
 
-MAX_BENDS = 6
-# Rows of the working space. From KEPT on, `to_model` leaves two rows a bend for `pull_back`.
-VECTOR, PROJECTIONS, KEPT = range(3)
-WORK_ROWS = KEPT + 2 * MAX_BENDS
+# A new kind of layer needs a place here, and a branch in `to_model`, `pull_back` and `whiten`.
+KINDS: tuple[type, ...] = (Affine, Stretch, Bend)
+AFFINE, STRETCH, BEND = range(len(KINDS))
+WIDTHS, KIND_OF, FIRST_LAYER = range(3)  # parts of the packed frame
 
 
-class Frame(NamedTuple):
-    center: Array
-    scale: Array
-    directions: Array  # (k, dim), orthonormal
-    stretch: Array  # (k,)
-    drivers: Array  # (m,) indices, in the order that `to_model` applies them
-    bends: Array  # (m, BEND_ROWS, dim)
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """`layers` are in the order that y passes through them. One of them is affine."""
+
+    layers: tuple[Layer, ...]
+
+    @classmethod
+    def linear(cls, center: Array, scale: Array, along: Stretch | None = None) -> "Frame":
+        return cls((along, Affine(center, scale)) if along and along.factors.size else (Affine(center, scale),))
+
+    @classmethod
+    def identity(cls, dim: int) -> "Frame":
+        return cls.linear(np.zeros(dim), np.ones(dim))
+
+    def then(self, *layers: Layer) -> "Frame":
+        return Frame((*self.layers, *layers))
+
+    @property
+    def affine(self) -> Affine:
+        return next(layer for layer in self.layers if isinstance(layer, Affine))
+
+    @property
+    def stretch(self) -> Stretch:
+        """With no directions, if the metric is diagonal."""
+        found = [layer for layer in self.layers if isinstance(layer, Stretch)]
+        return found[0] if found else Stretch(np.empty((0, self.dim)), np.empty(0))
+
+    @property
+    def dim(self) -> int:
+        return self.affine.center.size
+
+    @property
+    def rank(self) -> int:
+        return self.stretch.factors.size
+
+    @property
+    def bends(self) -> int:
+        return sum(isinstance(layer, Bend) for layer in self.layers)
+
+    @property
+    def metric(self) -> str:
+        return "diag" if self.rank == 0 else "dense" if self.rank == self.dim else f"rank {self.rank}"
+
+    @cached_property
+    def packed(self) -> Array:
+        widths = math.prod(layer.widths for layer in self.layers)
+        return pack(
+            widths, [KINDS.index(type(layer)) for layer in self.layers], *(layer.values for layer in self.layers)
+        )
+
+    def make_work(self) -> Array:
+        """Two rows for each layer, and two to spare."""
+        return np.empty((len(self.layers) + 1, 2, self.dim))
+
+    def whitened(self, x: Array, x_gradient: Array) -> tuple[Array, Array]:
+        """Draws and gradients, along the last axis, in the frame's coordinates."""
+        result = np.empty((2, x.size // self.dim, self.dim))
+        rows = (np.ascontiguousarray(array).reshape(-1, self.dim) for array in (x, x_gradient))
+        _whiten_rows(self.packed, *rows, result, self.make_work())
+        return result[0].reshape(x.shape), result[1].reshape(x.shape)
+
+    def to_model(self, y: Array) -> tuple[Array, Array]:
+        """For rows of y: those of x, and the log determinant of dx / dy at each."""
+        x, log_determinants = np.empty(y.shape), np.empty(len(y))
+        _map_rows(self.packed, np.ascontiguousarray(y, dtype=float), x, log_determinants, self.make_work())
+        return x, log_determinants + sum(layer.log_volume for layer in self.layers)
 
 
-def diagonal_frame(center: Array, scale: Array) -> Frame:
-    dim = center.size
-    no_bends = np.empty(0, dtype=np.int64), np.empty((0, BEND_ROWS, dim))
-    return Frame(center, scale, np.empty((0, dim)), np.empty(0), *no_bends)
+@view
+def rough_widths(frame: Array) -> Array:
+    """About the posterior's width along each of the model's coordinates."""
+    return part(frame, WIDTHS)
 
 
 @inline
-def rough_scale(frame: Frame, i: int) -> float:
-    """About the posterior's width along x[i]."""
-    scale = frame.scale[i]
-    for layer in range(frame.drivers.size):
-        scale *= frame.bends[layer, WIDTH, i]
-    return scale
-
-
-@inner
-def _stretch(directions: Array, stretch: Array, vector: Array, projections: Array, undo: bool) -> None:
-    multiply(directions, vector, projections)
-    for k in range(stretch.size):
-        projections[k] *= 1.0 / stretch[k] - 1.0 if undo else stretch[k] - 1.0
-    add_rows(vector, projections, directions)
-
-
-@inline
-def to_model(frame: Frame, y: Array, x: Array, work: Array) -> float:
-    """Fill `x` from `y`. Returns the log Jacobian, up to a constant."""
+def to_model(frame: Array, y: Array, x: Array, work: Array) -> float:
+    """Fill `x` from `y`. Returns the log determinant, up to a constant."""
     copy(x, y)
-    if frame.stretch.size:
-        _stretch(frame.directions, frame.stretch, x, work[PROJECTIONS], False)
-    for i in range(x.size):
-        x[i] = frame.center[i] + frame.scale[i] * x[i]
-    log_jacobian = 0.0
-    for layer in range(frame.drivers.size):
-        row = KEPT + 2 * layer
-        log_jacobian += apply_bend(frame.bends[layer], frame.drivers[layer], x, work[row], work[row + 1])
-    return log_jacobian
+    log_determinant, kinds = 0.0, part(frame, KIND_OF)
+    for layer in range(kinds.size):
+        values = part(frame, FIRST_LAYER + layer)
+        if kinds[layer] == AFFINE:
+            affine.apply(values, x, work[layer])
+        elif kinds[layer] == STRETCH:
+            stretch.apply(values, x, work[layer])
+        else:
+            log_determinant += bend.apply(values, x, work[layer])
+    return log_determinant
 
 
 @inline
-def pull_back(frame: Frame, x_gradient: Array, y_gradient: Array, work: Array) -> None:
-    """The gradient by y, Jacobian included, at the point of the latest `to_model`."""
+def pull_back(frame: Array, x_gradient: Array, y_gradient: Array, work: Array) -> None:
+    """The gradient by y, log determinant included, at the point of the latest `to_model`."""
     copy(y_gradient, x_gradient)
-    for layer in range(frame.drivers.size - 1, -1, -1):
-        row = KEPT + 2 * layer
-        pull_through_bend(frame.bends[layer], frame.drivers[layer], y_gradient, work[row], work[row + 1])
-    for i in range(y_gradient.size):
-        y_gradient[i] *= frame.scale[i]
-    if frame.stretch.size:
-        _stretch(frame.directions, frame.stretch, y_gradient, work[PROJECTIONS], False)
+    kinds = part(frame, KIND_OF)
+    for layer in range(kinds.size - 1, -1, -1):
+        values = part(frame, FIRST_LAYER + layer)
+        if kinds[layer] == AFFINE:
+            affine.pull_back(values, y_gradient, work[layer])
+        elif kinds[layer] == STRETCH:
+            stretch.pull_back(values, y_gradient, work[layer])
+        else:
+            bend.pull_back(values, y_gradient, work[layer])
 
 
 @inner
-def whiten(frame: Frame, x: Array, x_gradient: Array, y: Array, y_gradient: Array, work: Array) -> float:
-    """The inverse of `to_model`, with the gradient carried along. Returns the log Jacobian."""
+def whiten(frame: Array, x: Array, x_gradient: Array, y: Array, y_gradient: Array, work: Array) -> float:
+    """The inverse of `to_model`, with the gradient carried along. Returns what `to_model` does."""
     copy(y, x)
-    for layer in range(frame.drivers.size - 1, -1, -1):
-        undo_bend(frame.bends[layer], frame.drivers[layer], y)
-    for i in range(y.size):
-        y[i] = (y[i] - frame.center[i]) / frame.scale[i]
-    _stretch(frame.directions, frame.stretch, y, work[PROJECTIONS], True)
-    log_jacobian = to_model(frame, y, work[VECTOR], work)
+    kinds = part(frame, KIND_OF)
+    for layer in range(kinds.size - 1, -1, -1):
+        values = part(frame, FIRST_LAYER + layer)
+        if kinds[layer] == AFFINE:
+            affine.undo(values, y, work[layer])
+        elif kinds[layer] == STRETCH:
+            stretch.undo(values, y, work[layer])
+        else:
+            bend.undo(values, y, work[layer])
+    log_determinant = to_model(frame, y, work[-1, 0], work)
     pull_back(frame, x_gradient, y_gradient, work)
-    return log_jacobian
+    return log_determinant
 
 
 @jit
-def _whiten_rows(frame: Frame, x: Array, x_gradient: Array, result: Array, work: Array) -> None:
+def _whiten_rows(frame: Array, x: Array, x_gradient: Array, result: Array, work: Array) -> None:
     for row in range(len(x)):
         whiten(frame, x[row], x_gradient[row], result[0, row], result[1, row], work)
 
 
-def whitened(frame: Frame, x: Array, x_gradient: Array) -> tuple[Array, Array]:
-    """Draws and gradients, along the last axis, in the frame's coordinates."""
-    dim = x.shape[-1]
-    result = np.empty((2, x.size // dim, dim))
-    rows = (np.ascontiguousarray(array).reshape(-1, dim) for array in (x, x_gradient))
-    _whiten_rows(frame, *rows, result, np.empty((WORK_ROWS, dim)))
-    return result[0].reshape(x.shape), result[1].reshape(x.shape)
+@jit
+def _map_rows(frame: Array, y: Array, x: Array, log_determinants: Array, work: Array) -> None:
+    for row in range(len(y)):
+        log_determinants[row] = to_model(frame, y[row], x[row], work)

@@ -3,20 +3,21 @@
 from typing import NamedTuple
 
 from pyinfer.engine.density import Density, forward_differences, log_density
-from pyinfer.engine.frame import Frame, pull_back, rough_scale, to_model
+from pyinfer.engine.frame import pull_back, rough_widths, to_model
 from pyinfer.engine.jit import inline
 from pyinfer.engine.vectors import copy
 from pyinfer.parameters import Array
 
-# Rows of a point. The last two hold one number each, in column 0: the log density of y, and that of x.
-Y, GRADIENT, X, X_GRADIENT, LOG_DENSITY, MODEL_LOG_DENSITY, POINT_ROWS = range(7)
+# Rows of a point. The last three hold one number each, in column 0: the log density of y, that of x, and whether
+# the gradients are out of date, as after a move that did not need them.
+Y, GRADIENT, X, X_GRADIENT, LOG_DENSITY, MODEL_LOG_DENSITY, LACKS_GRADIENT, POINT_ROWS = range(8)
 
 
 class Space(NamedTuple):
     """The density as a kernel sees it."""
 
     density: Density
-    frame: Frame
+    frame: Array  # packed
     work: Array
 
 
@@ -25,11 +26,9 @@ def evaluate(space: Space, point: Array, with_gradient: bool) -> float:
     """Fill in the rest of a point from its row Y. Returns the log density of y."""
     log_jacobian = to_model(space.frame, point[Y], point[X], space.work)
     if with_gradient and not space.density.has_gradient:
-        for i in range(point.shape[1]):
-            point[GRADIENT, i] = rough_scale(space.frame, i)  # the row is free until `pull_back` fills it
-        value = forward_differences(space.density, point[X], point[GRADIENT], point[X_GRADIENT])
+        value = forward_differences(space.density, point[X], rough_widths(space.frame), point[X_GRADIENT])
     else:
-        value = log_density(space.density, point[X], point[X_GRADIENT][: point.shape[1] * with_gradient])
+        value = log_density(space.density, point[X], point[X_GRADIENT][: point.shape[1] if with_gradient else 0])
     if with_gradient:
         pull_back(space.frame, point[X_GRADIENT], point[GRADIENT], space.work)
     point[MODEL_LOG_DENSITY, 0] = value

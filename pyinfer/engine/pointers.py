@@ -1,7 +1,7 @@
-"""Every raw pointer in pyinfer.
+"""Every raw pointer in the engine.
 
 Kernels reach a density through the address of a function `(theta, gradient, data) -> log density` of three
-flat arrays, so one cached kernel serves compiled models, Python callables and BridgeStan libraries. An empty
+flat arrays, so one cached kernel serves compiled models, Python callables and C libraries. An empty
 `gradient` asks for the value alone.
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from types import CellType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -20,7 +20,7 @@ from numba import types
 from numba.extending import intrinsic, is_jitted
 from numba.np.arrayobj import populate_array
 
-from pyinfer.engine.jit import OPTIONS, inner, jit, own_cache
+from pyinfer.engine.jit import OPTIONS, own_cache
 from pyinfer.engine.vectors import copy
 from pyinfer.errors import DensityError
 from pyinfer.parameters import Array
@@ -45,7 +45,7 @@ def _caller(result: Any) -> Any:
 
 
 call_for_float = _caller(types.float64)
-_call_for_status = _caller(types.int32)
+call_for_status = _caller(types.int32)
 
 
 @intrinsic
@@ -75,12 +75,8 @@ class Handle:
 class CompiledDensity:
     """A function `(theta, gradient, data) -> float`, compiled on first use. See `compiled_density`."""
 
-    def __init__(self, function: Callable[[Array, Array, Array], float]) -> None:
-        self.function = function
-
-    @property
-    def is_ours(self) -> bool:
-        return self.function.__module__.startswith("pyinfer.")
+    def __init__(self, function: Callable[[Array, Array, Array], float], is_ours: bool = False) -> None:
+        self.function, self.is_ours = function, is_ours
 
     @cached_property
     def checked(self) -> Callable[[Array, Array, Array], float]:
@@ -89,7 +85,6 @@ class CompiledDensity:
 
     @cached_property
     def _compiled(self) -> Any:
-        # Only our own functions are cached: we cannot tell when the helpers of a user's function change.
         if self.is_ours:
             with own_cache():
                 return numba.cfunc(_DENSITY, cache=True, **OPTIONS)(self.function)
@@ -134,16 +129,21 @@ def compiled_density(function: Callable[[Array, Array, Array], float]) -> Compil
     return CompiledDensity(function)
 
 
+def cached_density(function: Callable[[Array, Array, Array], float]) -> CompiledDensity:
+    """For our own densities. A user's is not cached on disk, as we cannot tell when its helpers change."""
+    return CompiledDensity(function, is_ours=True)
+
+
 # A Python callable shares one array with its adapter: these three slots, then theta, then the gradient.
 _CALLBACK, _WANTS_GRADIENT, _VALUE, _HEADER = range(4)
 
 
-@compiled_density
+@cached_density
 def _through_python(theta: Array, gradient: Array, shared: Array) -> float:
     copy(shared[_HEADER : _HEADER + theta.size], theta)
     shared[_WANTS_GRADIENT] = gradient.size
     shared[_VALUE] = math.nan
-    _call_for_status(int(shared[_CALLBACK]), ())
+    call_for_status(int(shared[_CALLBACK]), ())
     copy(gradient, shared[_HEADER + theta.size :])
     return shared[_VALUE]
 
@@ -177,69 +177,10 @@ def open_python(
         return 0
 
     callback = ctypes.CFUNCTYPE(ctypes.c_int32)(respond)
-    shared[_CALLBACK] = _address(callback)
+    shared[_CALLBACK] = address_of(callback)
     return Handle(handle.address, shared, callback)
 
 
-def _address(pointer: Any) -> int:
+def address_of(pointer: Any) -> int:
     # User-space addresses have at most 48 bits, so a float64 slot holds one exactly.
     return ctypes.cast(pointer, ctypes.c_void_p).value or 0
-
-
-_MODEL, _LOG_DENSITY, _GRADIENT, _RESULT = range(4)
-
-
-@compiled_density
-def _through_bridge(x: Array, gradient: Array, bridge: Array) -> float:
-    model, result = int(bridge[_MODEL]), bridge[_RESULT:].ctypes.data
-    if gradient.size:
-        arguments = (model, 1, 1, x.ctypes.data, result, gradient.ctypes.data, 0)
-        status = _call_for_status(int(bridge[_GRADIENT]), arguments)
-    else:
-        status = _call_for_status(int(bridge[_LOG_DENSITY]), (model, 1, 1, x.ctypes.data, result, 0))
-    return bridge[_RESULT] if status == 0 else -math.inf  # an error in the model rejects the point
-
-
-def open_bridge(model: Any) -> Handle:
-    """Reach a `bridgestan.StanModel` through its C interface, with no Python in the loop."""
-    pointers = model.model, model.stanlib.bs_log_density, model.stanlib.bs_log_density_gradient
-    handle = _through_bridge.open(np.array([*map(_address, pointers), 0]))
-    return Handle(handle.address, handle.data, model)
-
-
-class RowWriter(NamedTuple):
-    """A C function that turns one unconstrained point into Stan's columns."""
-
-    function: int
-    model: int
-    is_bridgestan: bool
-
-
-def bridgestan_row_writer(model: Any) -> RowWriter:
-    return RowWriter(_address(model.stanlib.bs_param_constrain), _address(model.model), True)
-
-
-def stanli_row_writer(library: Any, model: Any) -> RowWriter:
-    """What stanli's own sampler writes with. Its BridgeStan function takes 2 us more, which can be ten gradients."""
-    return RowWriter(_address(library.stanli_wa_row), _address(model), False)
-
-
-@inner
-def _write_row(writer: RowWriter, x: Array, values: Array) -> int:
-    if writer.is_bridgestan:
-        return _call_for_status(writer.function, (writer.model, 1, 0, x.ctypes.data, values.ctypes.data, 0, 0))
-    return _call_for_status(writer.function, (writer.model, x.ctypes.data, values.ctypes.data))
-
-
-@jit
-def constrain_through_stan(writer: RowWriter, rows: Array, x: Array, values: Array, order: Array) -> None:
-    """Replace the point at the start of each row by Stan's parameters and transformed parameters, in `order`."""
-    for row in range(len(rows)):
-        is_repeat = row > 0  # a rejection repeats a point, and Stan's transform can cost as much as a gradient
-        for i in range(x.size):
-            is_repeat &= x[i] == rows[row, i]
-            x[i] = rows[row, i]
-        if not is_repeat and _write_row(writer, x, values) != 0:
-            values[0] = math.nan
-        for i in range(order.size):
-            rows[row, i] = values[order[i]]

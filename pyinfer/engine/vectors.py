@@ -1,5 +1,7 @@
 """Vector arithmetic for compiled code, as loops: BLAS calls and array expressions cost more at these sizes."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from pyinfer.engine.jit import inline, view
@@ -65,7 +67,7 @@ def fill(target: Array, value: float) -> None:
 def pack(*parts: Array | float | list[float]) -> Array:
     """Join arrays into the one flat array that a compiled density receives; `part` takes them out again."""
     flat = [np.ravel(item) for item in parts]
-    offsets = np.cumsum([len(flat) + 1] + [item.size for item in flat])
+    offsets = list(accumulate((item.size for item in flat), initial=len(flat) + 1))
     return np.concatenate([offsets, *flat], dtype=float)
 
 

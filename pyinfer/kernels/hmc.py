@@ -14,7 +14,7 @@ from pyinfer.engine.point import LOG_DENSITY, Space, copy_point
 from pyinfer.engine.vectors import copy
 from pyinfer.kernels.integrators import coefficients, draw_momentum, energy, leapfrog
 from pyinfer.kernels.metropolis import accept_or_stay
-from pyinfer.kernels.move import DIVERGENT_ENERGY_ERROR, Move, Scratch, Transition
+from pyinfer.kernels.move import DIVERGENT_ENERGY_ERROR, Hmc, Scratch, Transition
 from pyinfer.parameters import Array
 
 COARSE_ENERGY_ERROR = 1.5
@@ -45,9 +45,9 @@ def _accuracy(fault: float, taken: int, error: float) -> float:
 
 
 @inner
-def hmc_transition(space: Space, move: Move, point: Array, scratch: Scratch, rng: Generator) -> Transition:
-    duration = move.length * (1.0 + move.jitter * (2.0 * rng.random() - 1.0))
-    steps = max(1, math.ceil(min(duration / move.step - 1e-9, move.limit)))
+def hmc_transition(space: Space, move: Hmc, point: Array, scratch: Scratch, rng: Generator) -> Transition:
+    duration = move.time * (1.0 + move.jitter * (2.0 * rng.random() - 1.0))
+    steps = max(1, math.ceil(min(duration / move.step - 1e-9, move.most_steps)))
     step = min(duration / steps, move.step)
     proposal, ghost = scratch.points[0], scratch.points[1]
     drawn, momentum, ghost_momentum = scratch.momenta[0], scratch.momenta[1], scratch.momenta[2]

@@ -13,14 +13,8 @@ from pyinfer.engine.jit import inline
 from pyinfer.engine.point import LOG_DENSITY, Space, Y, evaluate
 from pyinfer.engine.vectors import dot
 from pyinfer.kernels.metropolis import accept_or_stay
-from pyinfer.kernels.move import Move, Scratch, Transition
+from pyinfer.kernels.move import Independence, Scratch, Transition
 from pyinfer.parameters import Array
-
-
-@inline
-def close_degrees(dim: int) -> float:
-    """For a nearly Gaussian posterior: few enough to cover a skewed tail, and more with `dim` to keep the radius."""
-    return 18.0 + 3.0 * dim
 
 
 @inline
@@ -29,14 +23,16 @@ def proposal_energy(squared_radius: float, dim: int, degrees: float) -> float:
 
 
 @inline
-def independence_transition(space: Space, move: Move, point: Array, scratch: Scratch, rng: Generator) -> Transition:
-    proposal, dim, degrees = scratch.points[0], point.shape[1], move.length
+def independence_transition(
+    space: Space, move: Independence, point: Array, scratch: Scratch, rng: Generator
+) -> Transition:
+    proposal, dim, degrees = scratch.points[0], point.shape[1], move.degrees
     width = math.sqrt(0.5 * degrees / rng.standard_gamma(0.5 * degrees))
     for i in range(dim):
         proposal[Y, i] = width * rng.standard_normal()
     here, there = dot(point[Y], point[Y]), dot(proposal[Y], proposal[Y])
     before, after = proposal_energy(there, dim, degrees) - point[LOG_DENSITY, 0], math.inf
-    if max(here, there) < move.limit**2:
+    if max(here, there) < move.radius**2:
         after = proposal_energy(here, dim, degrees) - evaluate(space, proposal, False)
     moved, probability = accept_or_stay(point, proposal, before - after, rng)
     return Transition(probability, after if moved else before, after - before, 1.0, 0.0, 0.0, probability)

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from pyinfer.engine.elementary import exp
 from pyinfer.engine.jit import inline, inner
 from pyinfer.engine.point import LOG_DENSITY, Space, Y, copy_point, evaluate
-from pyinfer.kernels.move import Move, Scratch, Transition
+from pyinfer.kernels.move import Scratch, Transition, Walk
 from pyinfer.parameters import Array
 
 
@@ -22,11 +22,11 @@ def accept_or_stay(point: Array, proposal: Array, log_ratio: float, rng: Generat
 
 
 @inner
-def walk_transition(space: Space, move: Move, point: Array, scratch: Scratch, rng: Generator) -> Transition:
+def walk_transition(space: Space, move: Walk, point: Array, scratch: Scratch, rng: Generator) -> Transition:
     proposal, total = scratch.points[0], 0.0
-    for _ in range(move.limit):
+    for _ in range(move.steps):
         for i in range(point.shape[1]):
             proposal[Y, i] = point[Y, i] + move.step * rng.standard_normal()
         log_ratio = evaluate(space, proposal, False) - point[LOG_DENSITY, 0]
         total += accept_or_stay(point, proposal, log_ratio, rng)[1]
-    return Transition(total / move.limit, math.nan, math.nan, float(move.limit), 0.0, 0.0, total / move.limit)
+    return Transition(total / move.steps, math.nan, math.nan, float(move.steps), 0.0, 0.0, total / move.steps)

@@ -13,7 +13,7 @@ from pyinfer.engine.jit import inline, inner
 from pyinfer.engine.point import Space, copy_point
 from pyinfer.engine.vectors import copy
 from pyinfer.kernels.integrators import coefficients, draw_momentum, energy, leapfrog
-from pyinfer.kernels.move import DIVERGENT_ENERGY_ERROR, Move, Scratch, Transition
+from pyinfer.kernels.move import DIVERGENT_ENERGY_ERROR, Nuts, Scratch, Transition
 from pyinfer.parameters import Array
 
 FIRST, LAST, SUM = range(3)
@@ -46,7 +46,7 @@ def _merge(left: Array, right: Array) -> bool:
 
 
 @inner
-def nuts_transition(space: Space, move: Move, point: Array, scratch: Scratch, rng: Generator) -> Transition:
+def nuts_transition(space: Space, move: Nuts, point: Array, scratch: Scratch, rng: Generator) -> Transition:
     edges, candidate, momenta, spans = scratch.points, scratch.points[2], scratch.momenta, scratch.spans
     draw_momentum(momenta[0], rng)
     copy(momenta[1], momenta[0])
@@ -59,7 +59,7 @@ def nuts_transition(space: Space, move: Move, point: Array, scratch: Scratch, rn
     total_weight, chosen_error, candidate_error, acceptance = 1.0, 0.0, 0.0, 0.0
     depth = steps = 0
     growing, diverged = True, False
-    while growing and depth < move.limit:
+    while growing and depth < move.max_depth:
         side = 1 if rng.random() < 0.5 else 0
         sign = 2.0 * side - 1.0
         edge, momentum = edges[side], momenta[side]
@@ -100,4 +100,4 @@ def nuts_transition(space: Space, move: Move, point: Array, scratch: Scratch, rn
             growing = _merge(spans[0], spans[1])
 
     rate, final_energy = acceptance / steps, initial_energy + chosen_error
-    return Transition(rate, final_energy, chosen_error, float(steps), float(depth), 1.0 * diverged, rate)
+    return Transition(rate, final_energy, chosen_error, float(steps), float(depth), 1.0 if diverged else 0.0, rate)

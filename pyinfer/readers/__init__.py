@@ -1,1 +1,1 @@
-"""Data files, as people really save them."""
+"""Tables and matrices, as people really save them."""

@@ -9,21 +9,23 @@ import pytest
 
 import compare
 import pyinfer
+from compare.backends.stan.in_process import stan_model_of, stan_target
+from compare.backends.stan.program import Program, read_program
+from compare.backends.stan.toolchain import build
 from compare.judge.density import check_density, probe_points
-from compare.judge.efficiency import combine, speed_ratios
+from compare.judge.efficiency import speed_ratios, with_timings
+from compare.problem import StanSettings
 from compare.problems import REGISTRY, load_problem
 from compare.reference import Reference
+from compare.results import SamplerRecord, Timing
 from compare.rows.registry import cmdstan_for, find_row
-from compare.stan_side.in_process import StanTarget
-from compare.stan_side.program import Program, read_program
-from compare.stan_side.toolchain import build
-from compare.study import check_densities, judge
+from compare.workbench import check_densities, judge
 from pyinfer import InputError, Target
-from pyinfer.likelihood import SupernovaModel, log_posterior
-from pyinfer.models.lightcurve import LightCurveModel
-from pyinfer.models.lightcurve_book import BookModel
-from pyinfer.readers.lightcurves import read_light_curves
-from pyinfer.readers.supernovae import jla_binned
+from pyinfer.science.lightcurve import LightCurveModel
+from pyinfer.science.lightcurve_book import BookModel
+from pyinfer.science.readers.lightcurves import read_light_curves
+from pyinfer.science.readers.supernovae import jla_binned
+from pyinfer.science.supernovae import SupernovaModel, log_posterior
 from tests.helpers import EXAMPLES, assert_matches
 
 JLA_BOUNDS = {"omega_m": (0, 1.2), "h": (0.5, 0.9)}
@@ -46,7 +48,7 @@ def test_python_and_every_stan_form_have_one_density(name, options):
 def test_light_curves_with_a_covariance_have_one_density(name, model):
     data = read_light_curves()
     model = model(replace(data, blocks={(0, 0): 0.002 * np.exp(-(np.subtract.outer(data.z, data.z) ** 2) / 0.1)}))
-    program = Program(load_problem(name).programs["plain"].code, model.stan_data())
+    program = REGISTRY[name].programs(model)["plain"]
     assert check_density(model.target, cmdstan_for(program), probe_points(model.target, 1)).passed
 
 
@@ -58,8 +60,8 @@ def test_a_diagonal_covariance_on_one_side_fails_the_density_check():
     diagonal = replace(jla_binned(), cholesky=np.linalg.norm(jla_binned().cholesky, axis=1))
     study = compare.against_stan(jla_with(SupernovaModel(diagonal).target), ["nuts"])
     assert study.verdicts == {"nuts": "disagree"}
-    assert study.record["runs"]["nuts"]["ess_per_second"] is None
-    assert "more than a constant" in study.record["runs"]["nuts"]["reason"]
+    assert study.record.runs["nuts"].ess_per_second is None
+    assert "more than a constant" in study.record.runs["nuts"].reason
 
 
 def test_a_dropped_jacobian_is_named():
@@ -141,8 +143,9 @@ def test_a_subtly_wide_sampler_is_confirmed_by_a_fresh_run():
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_tail_that_stan_finds_hard_is_not_held_against_us(seed):
     """With w free, the posterior is a curved ridge whose low-omega_m end a long step misses without diverging."""
-    problem = replace(load_problem("jla-binned", cosmology="flat-wcdm"), adapt_delta=0.8)
-    assert compare.against_stan(problem, ["auto", "stan-dense"], repeats=1, seed=seed).verdicts["auto"] != "disagree"
+    problem = replace(load_problem("jla-binned", cosmology="flat-wcdm"), stan=StanSettings(adapt_delta=0.8))
+    ours = compare.against_stan(problem, ["auto", "stan-dense"], repeats=1, seed=seed).record.runs["auto"]
+    assert ours.verdict == "agree" or (ours.verdict == "inconclusive" and "no sound reference" in ours.reason), ours
 
 
 def test_samplers_of_one_name_each_get_a_row():
@@ -175,12 +178,12 @@ def test_samplers_of_one_name_each_get_a_row():
 
 def test_only_agreeing_rows_are_ranked_and_against_the_best_opponent():
     def row(verdict, speed):
-        return {"verdict": verdict, "ess_per_second": speed}
+        return SamplerRecord(verdict=verdict, reason="", summary={}, ess_per_second=speed)
 
     runs = {"nuts": row("agree", 60), "mh": row("inconclusive", 900), "stan-diag": row("agree", 10)}
     runs |= {"stan-dense": row("inconclusive", 20), "peer-emcee": row("disagree", 500)}
-    assert speed_ratios(runs) == {"best_opponent": "stan-dense", "ratios": {"nuts": 3}}
-    assert combine([{"error": "crashed"}])["ess_per_second"] is None
+    assert speed_ratios(runs) == ("stan-dense", {"nuts": 3})
+    assert with_timings(row(None, 1), [Timing(error="crashed")]).ess_per_second is None
 
 
 ALL_TYPES = """
@@ -274,8 +277,8 @@ def test_threads_do_not_change_the_draws_on_stans_density():
 
 def test_a_library_with_bridgestans_interface(tmp_path):
     """stanli's own library has that interface; it takes the program inside its data."""
-    model = regression(None).target.model
-    target = StanTarget(Program("int N; __stanli x y", json.loads(model.data)), model.lib_path)
+    model = stan_model_of(regression(None).target)
+    target = stan_target(Program("int N; __stanli x y", json.loads(model.data)), model.lib_path)
     assert target.log_prob([0.1, 0.2, 0.3]) == model.log_density(np.array([0.1, 0.2, 0.3]))
     (tmp_path / "empty.so").touch()
     with pytest.raises(InputError, match=r"empty\.so"):
@@ -308,7 +311,7 @@ def test_starts_in_an_explosive_region_do_not_stall_the_chains():
     """A moving average with |theta| > 1 has errors that grow without bound."""
     code = """data { vector[200] y; } parameters { real theta; real<lower=0> sigma; }
     model { vector[200] e = y; for (t in 2:200) e[t] -= theta * e[t - 1]; e ~ normal(0, sigma); }"""
-    target = StanTarget(Program(code, {"y": np.random.default_rng(1).normal(size=200)}))
+    target = stan_target(Program(code, {"y": np.random.default_rng(1).normal(size=200)}))
     for seed in range(40):
         run = pyinfer.sample(target, ["auto", "nuts"][seed % 2], seed=seed, draws=100, check=False)
         assert np.abs(run["theta"]).max() < 0.5

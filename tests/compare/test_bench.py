@@ -8,9 +8,10 @@ import numpy as np
 import psutil
 import pytest
 
+from compare.backends.stan.program import STAN
+from compare.problems import REGISTRY
 from compare.rows import peers
-from compare.stan_side.program import STAN
-from pyinfer.models.gaussian import GaussianModel
+from pyinfer.science.gaussian import GaussianModel
 from tests.helpers import all_ended, start, wait_for
 
 SLOW = """
@@ -101,7 +102,7 @@ def test_a_verdict_that_runs_out_of_time_is_inconclusive_and_workers_leave_no_fi
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
-    monkeypatch.setattr("compare.bench.grid.VERDICT_TIME_FACTOR", 1e-4)
+    monkeypatch.setattr("compare.pipeline.VERDICT_TIME_FACTOR", 1e-4)
     arguments = "--problems", "gaussian-2d", "--samplers", "auto,stan-diag", "--repeats", 1, "--time-limit", 20
     status, printed = cli("bench", *arguments, "--out", tmp_path / "out")
     problem = results(tmp_path / "out")["problems"]["gaussian-2d"]
@@ -171,7 +172,10 @@ def posteriordb(tmp_path):
         with zipfile.ZipFile(root / f"{path}.json.zip", "w") as archive:
             archive.writestr("content.json", json.dumps(value))
 
-    save("data/data/point", {key: value.tolist() for key, value in model.stan_data().items()})
+    save(
+        "data/data/point",
+        {key: value.tolist() for key, value in REGISTRY["gaussian-2d"].programs(model)["plain"].data.items()},
+    )
     for folder in "posteriors", "models/stan":
         (root / folder).mkdir(parents=True)
     (root / "models/stan/gaussian.stan").write_bytes((STAN / "gaussian.stan").read_bytes())

@@ -15,8 +15,8 @@ import compare
 import pyinfer
 from compare.bundle import Bundle
 from compare.cli import invoke
-from compare.report import science_figures
-from compare.report.narrative import goodness_of_fit
+from compare.problems.supernovae import presentation
+from compare.problems.supernovae.presentation import goodness_of_fit
 from pyinfer import InputError
 from tests.helpers import all_ended, autoregressive, chromium, start, wait_for
 
@@ -258,8 +258,8 @@ def test_bad_input_is_status_two(cli, tmp_path, arguments):
 def test_rows_without_weight_do_not_set_the_hubble_diagrams_axes(monkeypatch):
     z, errors = np.linspace(0.1, 1, 20), np.where(np.arange(20) % 7, 0.15, 450.0)
     hubble = {"z": z, "magnitude": 40 + z, "residual": 0 * z, "error": errors, "is_modulus": True}
-    monkeypatch.setattr(science_figures, "finish", lambda figure, name, caption: (figure, caption))
-    figure, caption = science_figures.hubble_diagram("des", hubble | {"grid": z, "median": 40 + z, "curves": [40 + z]})
+    monkeypatch.setattr(presentation, "finish", lambda figure, name, caption: (figure, caption))
+    figure, caption = presentation.hubble_diagram("des", hubble | {"grid": z, "median": 40 + z, "curves": [40 + z]})
     assert max(np.ptp(axis.get_ylim()) for axis in figure.axes) < 2
     assert "3 rows" in caption
 

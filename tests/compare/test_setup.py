@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from compare.stan_side import toolchain
+from compare.backends.stan import toolchain
 from pyinfer.engine import jit
 from pyinfer.paths import cache_folder
 from tests.helpers import ROOT, start

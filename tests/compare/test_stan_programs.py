@@ -69,11 +69,11 @@ def test_quantiles_have_the_digits_of_their_spread(cli, no_cmdstan, tmp_path):
 @pytest.mark.slow
 def test_fit_checks_the_density_against_cmdstan(cli, tmp_path, monkeypatch):
     arguments = "fit", EXAMPLES / "regression.stan", "--data", EXAMPLES / "regression.json", "--out", tmp_path
-    compare.stan_side.toolchain.require_cmdstan()
+    compare.backends.stan.toolchain.require_cmdstan()
     assert "Density check passed" in cli(*arguments)[1]
-    right = compare.stan_side.in_process.StanTarget.log_prob_and_grad
+    right = compare.backends.stan.in_process.StanTarget.log_prob_and_grad
     monkeypatch.setattr(
-        "compare.stan_side.in_process.StanTarget.log_prob_and_grad", lambda self, x: right(self, 1.01 * x)
+        "compare.backends.stan.in_process.StanTarget.log_prob_and_grad", lambda self, x: right(self, 1.01 * x)
     )
     status, printed = cli(*arguments)
     assert (status, "is not CmdStan's" in printed) == (2, True)

@@ -22,12 +22,12 @@ validate = partial(compare.validate, time_limit=None)
 @pytest.mark.parametrize("name", TARGETS)
 def test_each_targets_density_is_that_of_its_exact_draws(name):
     target, z = exact_target(name), np.random.default_rng(1).normal(size=(5, exact_target(name).dim))
-    from pyinfer.evaluator import central_differences
+    from pyinfer.target.evaluator import central_differences
 
     implied = [-0.5 * row @ row - np.linalg.slogdet(central_differences(target.points, row))[1] for row in z]
-    assert np.ptp([target.log_prob(x) for x in target.points(z)] - np.array(implied)) < 1e-6
+    assert np.ptp([target.target.log_prob(x) for x in target.points(z)] - np.array(implied)) < 1e-6
     assert target.scores(target.points(z)) == pytest.approx(z)
-    assert compare.check_gradient(target)
+    assert compare.check_gradient(target.target)
 
 
 def test_features_have_mean_zero():

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import pyinfer
 from pyinfer import DensityError, InputError, Target
-from pyinfer.checks import noise_level
 from pyinfer.diagnostics import smallest_ess
+from pyinfer.target.checks import noise_level
 from tests.helpers import assert_matches
 
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyinfer import InputError
-from pyinfer.cosmology import distance_modulus, luminosity_distance, pen_luminosity_distance
-from pyinfer.likelihood import SupernovaModel, log_posterior
-from pyinfer.readers.supernovae import jla_binned
+from pyinfer.science.expansion import distance_modulus, luminosity_distance, pen_luminosity_distance
+from pyinfer.science.readers.supernovae import jla_binned
+from pyinfer.science.supernovae import SupernovaModel, log_posterior
 
 Z = np.geomspace(0.005, 2.3, 40)
 
@@ -27,7 +27,7 @@ def test_matches_astropy_over_the_whole_prior(omega_m, h):
 @pytest.mark.parametrize("omega_m", [1e-6, 0.3, 0.8, 1.2 - 1e-6])
 def test_the_compiled_density_uses_distances_as_accurate(omega_m):
     """It has fewer nodes than the public function, so it is held to astropy too."""
-    from pyinfer.cosmology import WORK_ROWS, _tabulate
+    from pyinfer.science.expansion import WORK_ROWS, _tabulate
 
     diagram = SupernovaModel(jla_binned()).diagram
     nodes, size = np.empty((1, diagram.quadrature.size)), diagram.quadrature.size

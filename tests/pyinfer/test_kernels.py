@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 
 import compare
 from compare.validation.targets import exact_target
-from pyinfer.engine.bend import BEND_ROWS, OFFSET, SKEW, WIDTH
+from pyinfer.chains import Chain, Plan
 from pyinfer.engine.elementary import exp, log
-from pyinfer.engine.frame import WORK_ROWS, diagonal_frame, to_model, whitened
+from pyinfer.engine.frame import Frame
+from pyinfer.engine.layers.bend import BEND_ROWS, OFFSET, SKEW, WIDTH, Bend
+from pyinfer.engine.layers.stretch import Stretch
 from pyinfer.engine.point import POINT_ROWS, Space, X, Y, evaluate
-from pyinfer.evaluator import central_differences
 from pyinfer.kernels.integrators import coefficients, leapfrog
-from pyinfer.kernels.loop import STATISTICS, STEPS, Kernel
-from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, WALK, Move
-from pyinfer.tuning.chains import Chain
-from pyinfer.tuning.metric import fit_linear, misfit
+from pyinfer.kernels.loop import STATISTICS, STEPS
+from pyinfer.kernels.move import Hmc, Independence, Kernel, Nuts, Walk
+from pyinfer.target.evaluator import central_differences
 from tests.helpers import Z
 
 
@@ -28,31 +28,27 @@ def random_frame(seed, dim, size=0.3):
     bends[:, WIDTH] = np.exp(bends[:, WIDTH])
     for bend, driver in zip(bends, drivers, strict=True):
         bend[np.setdiff1d(range(BEND_ROWS), [OFFSET, WIDTH, SKEW]), driver] = 0
-    return diagonal_frame(size * rng.normal(size=dim), np.exp(size * rng.normal(size=dim)))._replace(
-        directions=np.linalg.qr(rng.normal(size=(dim, dim))).Q[:rank].copy(),
-        stretch=np.exp(size * rng.normal(size=rank)),
-        drivers=drivers,
-        bends=bends,
-    )
-
-
-@numba.njit
-def _forward(frame, y):
-    x = np.empty(y.size)
-    return x, to_model(frame, y, x, np.empty((WORK_ROWS, y.size)))
+    center, scale = size * rng.normal(size=dim), np.exp(size * rng.normal(size=dim))
+    directions = np.linalg.qr(rng.normal(size=(dim, dim))).Q[:rank].copy()
+    linear = Frame.linear(center, scale, Stretch(directions, np.exp(size * rng.normal(size=rank))))
+    return linear.then(*map(Bend, drivers, bends))
 
 
 @given(st.integers(0, 10_000), st.integers(1, 9))
 def test_a_frame_has_the_jacobian_inverse_and_gradient_that_it_claims(seed, dim):
     frame, rng = random_frame(seed, dim), np.random.default_rng(seed)
     points, slope = rng.normal(size=(2, dim)), rng.normal(size=dim)
-    numerical = [np.linalg.slogdet(central_differences(lambda y: _forward(frame, y)[0], y))[1] for y in points]
-    assert np.diff(numerical) == pytest.approx(np.diff([_forward(frame, y)[1] for y in points]), abs=1e-6)
 
-    y, gradient = whitened(frame, _forward(frame, points[0])[0][None], slope[None])
-    assert y[0] == pytest.approx(points[0], abs=1e-9)
-    expected = central_differences(lambda y: slope @ _forward(frame, y)[0] + _forward(frame, y)[1], points[0])
-    assert gradient[0] == pytest.approx(expected, rel=1e-5, abs=1e-6)
+    def forward(y):
+        return [values[0] for values in frame.to_model(y[None])]
+
+    numerical = [np.linalg.slogdet(central_differences(lambda y: forward(y)[0], y))[1] for y in points]
+    assert numerical == pytest.approx(frame.to_model(points)[1], abs=1e-6)
+
+    y, gradient = frame.whitened(forward(points[0])[0], slope)
+    assert y == pytest.approx(points[0], abs=1e-9)
+    expected = central_differences(lambda y: slope @ forward(y)[0] + forward(y)[1], points[0])
+    assert gradient == pytest.approx(expected, rel=1e-5, abs=1e-6)
 
 
 @numba.njit
@@ -66,8 +62,8 @@ def _one_step(space, x, p, step, rotate):
 
 def integrator(rotate):
     def step(target, x, p, size):
-        space = Space(target.density, diagonal_frame(0 * x, 0 * x + 1), np.empty((WORK_ROWS, x.size)))
-        return _one_step(space, x, p, size, rotate)
+        frame = Frame.identity(x.size)
+        return _one_step(Space(target.density, frame.packed, frame.make_work()), x, p, size, rotate)
 
     return step
 
@@ -80,19 +76,19 @@ def test_integrators_are_reversible_keep_volume_and_are_second_order(rotate):
 
 def test_the_rotating_integrator_is_exact_on_a_unit_gaussian():
     x, p = np.array([1.0, -2.0]), np.array([0.5, 0.3])
-    end, momentum = integrator(True)(Chain(exact_target("unit normal"), None).evaluator, x, p.copy(), np.pi / 2)
+    end, momentum = integrator(True)(Chain(exact_target("unit normal").target, None).evaluator, x, p.copy(), np.pi / 2)
     assert np.append(end, momentum) == pytest.approx(np.append(p, -x))
 
 
 MOVES = {
-    "walk": Move(WALK, 1.5, limit=2),
-    "hmc": Move(HMC, 0.7, 1.2, 0.95),  # some paths must be short, or nearly all would meet the wall
-    "nuts": Move(NUTS, 0.8, limit=6),
-    "rotating nuts": Move(NUTS, 0.9, limit=6, rotate=True),
+    "walk": Walk(1.5, steps=2),
+    "hmc": Hmc(0.7, 1.2, 0.95),  # some paths must be short, or nearly all would meet the wall
+    "nuts": Nuts(0.8, 6),
+    "rotating nuts": Nuts(0.9, 6, rotate=True),
     # Far too coarse, so that most trajectories are refined and checked in reverse.
-    "refining hmc": Move(HMC, 1.5, 2.0, 0.9, rotate=True, halvings=3),
-    "independence": Move(INDEPENDENCE, 1.0, 24.0),
-    "leaps within a radius": Move(INDEPENDENCE, 1.0, 1.5, limit=3),
+    "refining hmc": Hmc(1.5, 2.0, 0.9, rotate=True, halvings=3),
+    "independence": Independence(24.0),
+    "leaps within a radius": Independence(1.5, radius=3),
 }
 
 
@@ -101,27 +97,18 @@ MOVES = {
 def test_kernels_keep_exact_targets_in_any_frame(move, name):
     """From exact starts, the end points are exact and independent, so plain standard errors apply."""
     target, rng, count = exact_target(name), np.random.default_rng(1), 12_000
-    chain, frame = Chain(target, rng), random_frame(3, 2)
-    kernel = Kernel(MOVES[move], MOVES["hmc"], 0.3 * (MOVES[move].kind == INDEPENDENCE))
+    chain, frame = Chain(target.target, rng), random_frame(3, 2)
+    kernel = Kernel(MOVES[move], MOVES["hmc"], 0.3 * isinstance(MOVES[move], Independence)).pack()
     starts, ends = target.points(rng.normal(size=(count, 2))), np.empty((count, 8, 2))
     statistics = np.empty((count, 8, len(STATISTICS)))
     for start, path, recorded in zip(starts, ends, statistics, strict=True):
         chain.place(start, with_gradient=True)
-        chain.advance(frame, kernel, path, path[:0], recorded)
+        chain.advance(Plan(frame, kernel), path, path[:0], recorded)
     z = target.scores(ends[:, -1])
     moments = np.column_stack([z, (z * z - 1) / np.sqrt(2), z.prod(axis=1)]).mean(axis=0)
     assert np.abs(moments).max() < Z / np.sqrt(count)
     assert (ends[:, -1] != starts).all(axis=1).mean() > 0.3
     assert move != "refining hmc" or statistics[..., STEPS].max() > 8
-
-
-def test_the_dense_fit_is_exact_for_a_gaussian():
-    rng = np.random.default_rng(1)
-    factor = rng.normal(size=(5, 5)) + 2 * np.eye(5)
-    x = rng.normal(size=(2, 30, 5)) @ factor.T
-    gradients = -x @ np.linalg.inv(factor @ factor.T)
-    assert misfit(*whitened(fit_linear(x, gradients, np.ones(5), rank=5), x, gradients)).sum() < 1e-8
-    assert misfit(*whitened(fit_linear(x, gradients, np.ones(5), rank=0), x, gradients)).sum() > 0.5
 
 
 @numba.njit

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 import pyinfer
 from pyinfer import Target
+from pyinfer.chains import Chain
 from pyinfer.diagnostics import mcse_of_mean
-from pyinfer.engine.frame import whitened
-from pyinfer.tuning.chains import Chain
-from pyinfer.tuning.laplace import survey
+from pyinfer.warmup.fit.laplace import survey
 from tests.helpers import Z, assert_matches
 
 
@@ -31,7 +30,7 @@ def test_any_gaussian_is_whitened_exactly(seed, dim):
     target = Target(lambda x: (-0.5 * (x - mean) @ precision @ (x - mean), precision @ (mean - x)), dim, grad=True)
     frame = fit(target, seed).frame
     x = mean + rng.normal(size=(5, dim)) @ factor.T
-    y, gradients = whitened(frame, x, (mean - x) @ precision)
+    y, gradients = frame.whitened(x, (mean - x) @ precision)
     assert gradients == pytest.approx(-y, abs=1e-5)
 
 
@@ -39,7 +38,7 @@ def test_the_centre_moves_from_the_mode_to_the_mean():
     from scipy.special import digamma
 
     frame = fit(Target(lambda x: (50 * x[0] - np.exp(x[0]), 50 - np.exp(x)), 1, grad=True)).frame
-    assert abs(frame.center[0] - digamma(50)) < 0.1 * (np.log(50) - digamma(50))
+    assert abs(frame.affine.center[0] - digamma(50)) < 0.1 * (np.log(50) - digamma(50))
 
 
 LOOKALIKES = {

@@ -8,11 +8,11 @@ from scipy import stats
 import compare
 import pyinfer
 from pyinfer import InputError
-from pyinfer.cosmology import distance_modulus
 from pyinfer.diagnostics import summarise
-from pyinfer.models.lightcurve import LightCurveModel
-from pyinfer.models.systematics import TOLERANCE, split_systematics
-from pyinfer.readers.lightcurves import BLOCKS, JLA_LIGHT_CURVES, read_light_curves
+from pyinfer.science.expansion import distance_modulus
+from pyinfer.science.lightcurve import LightCurveModel
+from pyinfer.science.readers.lightcurves import BLOCKS, JLA_LIGHT_CURVES, read_light_curves
+from pyinfer.science.systematics import TOLERANCE, split_systematics
 from tests.helpers import Z
 
 JLA = read_light_curves()

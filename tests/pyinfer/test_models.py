@@ -8,13 +8,13 @@ from scipy.optimize import minimize
 import compare
 import pyinfer
 from compare.problems import REGISTRY, load_problem
-from pyinfer.cosmology import distance_modulus
-from pyinfer.likelihood import SupernovaModel
-from pyinfer.models.lightcurve_book import BookModel
-from pyinfer.models.radon import RadonModel
-from pyinfer.readers.lightcurves import read_light_curves
-from pyinfer.readers.radon import read_homes
-from pyinfer.readers.supernovae import jla_binned
+from pyinfer.science.expansion import distance_modulus
+from pyinfer.science.lightcurve_book import BookModel
+from pyinfer.science.radon import RadonModel
+from pyinfer.science.readers.lightcurves import read_light_curves
+from pyinfer.science.readers.radon import read_homes
+from pyinfer.science.readers.supernovae import jla_binned
+from pyinfer.science.supernovae import SupernovaModel
 from tests.helpers import assert_matches, half_unit
 
 URANIUM = {
@@ -144,5 +144,5 @@ def test_moduli_on_another_zero_point_do_not_bias_omega_m():
 def test_a_radon_gradient_reads_counties_and_not_homes():
     homes = read_homes()
     tenfold = {key: np.tile(getattr(homes, key), 10) for key in ("county", "basement", "log_uranium", "log_radon")}
-    sizes = [RadonModel(data, "uranium").target._data.size for data in (homes, replace(homes, **tenfold))]
+    sizes = [RadonModel(data, "uranium").target.density.data.size for data in (homes, replace(homes, **tenfold))]
     assert sizes[0] == sizes[1]

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyinfer import InputError
-from pyinfer.cosmology import distance_modulus
-from pyinfer.likelihood import SupernovaModel
 from pyinfer.readers.covariance import read_covariance
-from pyinfer.readers.lightcurves import JLA_LIGHT_CURVES, read_light_curves
-from pyinfer.readers.radon import read_homes
-from pyinfer.readers.supernovae import JLA_BINNED, jla_binned, read_moduli
+from pyinfer.science.expansion import distance_modulus
+from pyinfer.science.readers.lightcurves import JLA_LIGHT_CURVES, read_light_curves
+from pyinfer.science.readers.radon import read_homes
+from pyinfer.science.readers.supernovae import JLA_BINNED, jla_binned, read_moduli
+from pyinfer.science.supernovae import SupernovaModel
 
 Z, MU, ERROR = [0.02, 0.1, 0.35, 0.8], [34.7, 38.3, 41.35, 43.5], [0.15, 0.12, 0.1, 0.2]
 MATRIX = np.diag(np.square(ERROR)) + 0.001

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,12 +15,11 @@ from hypothesis import strategies as st
 import compare
 import pyinfer
 from compare.problems import load_problem
-from pyinfer import ConvergenceWarning, DensityError, InputError, Target
+from pyinfer import ConvergenceWarning, DensityError, InputError, Target, chains
 from pyinfer.diagnostics import mcse_of_mean, smallest_ess
 from pyinfer.hmc import hamiltonian_monte_carlo
 from pyinfer.mcmc import metropolis_hastings
-from pyinfer.models.shapes import funnel, scaled_normal
-from pyinfer.tuning import chains
+from pyinfer.science.shapes import funnel, scaled_normal
 from tests.helpers import ROOT, Z, assert_matches
 
 SAMPLERS = ["auto", "nuts", "hmc", "mh"]
@@ -169,7 +169,9 @@ def test_auto_on_neals_funnel_agrees_or_says_that_it_has_not_converged(seed):
         warnings.simplefilter("always")
         run = pyinfer.sample(Target(funnel, 10), seed=seed, draws=8000)
     exact = {"x[1]": 3 * np.random.default_rng(seed).normal(size=(4, 20_000))}
-    assert any(w.category is ConvergenceWarning for w in caught) or compare.agreement(run, exact)
+    said = " ".join(str(w.message) for w in caught if w.category is ConvergenceWarning)
+    verdict = compare.agreement(run, exact).verdict
+    assert verdict == "agree" or (verdict == "inconclusive" and re.search("R-hat|ESS|diverge", said))
 
 
 def test_auto_opens_neals_funnel_with_a_bend():
@@ -201,9 +203,9 @@ def test_chains_leave_a_negligible_mode_but_not_a_low_and_broad_one(sampler):
     target, starts = two_normals(-40.0, 1.0, 2)
     run = sample(target, sampler, initial=starts)
     assert_matches(run, STANDARD)
-    assert [account.split(" left ")[0] for account in run.tuning["abandoned"]] == ["chain 3", "chain 4"]
+    assert [d.choice for d in run.decisions if d.stage == "straggler"] == [f"chain {n} was restarted" for n in (3, 4)]
     target, starts = two_normals(0.0, 20.0, 15)
-    with pytest.warns(ConvergenceWarning):
+    with pytest.warns(ConvergenceWarning, match="R-hat"):
         run = sample(target, sampler, initial=starts, check=True, draws=100)
     assert (run.draws[:, -1, 0] > 500).tolist() == [False, False, True, True]
 
@@ -264,6 +266,34 @@ def test_a_start_may_be_a_dictionary():
 
 
 def test_bounds_may_be_an_array_but_not_a_lone_number():
-    assert Target(normal, 2, bounds=np.array([[0, 1], [0, 2]])).upper.tolist() == [1, 2]
+    assert Target(normal, 2, bounds=np.array([[0, 1], [0, 2]])).transform.upper.tolist() == [1, 2]
     with pytest.raises(InputError, match="must be a pair"):
         Target(normal, names=["s"], bounds={"s": 0})
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("name", ["jla-binned", "radon-uranium"])
+def test_an_extended_run_is_the_unbroken_run(name, sampler):
+    target = load_problem(name).target
+    whole, first = (sample(target, sampler, draws=draws) for draws in (300, 100))
+    for _ in range(2):  # using a state does not change it
+        joined = pyinfer.extend(target, pyinfer.extend(target, first, 1, check=False), 199, check=False)
+        assert np.array_equal(joined.draws, whole.draws)
+        assert np.array_equal(joined.stats["lp"], whole.stats["lp"])
+        assert joined.evaluations == whole.evaluations
+
+
+def test_a_run_goes_on_only_on_its_own_target():
+    with pytest.raises(InputError, match="only with the Target"):
+        pyinfer.extend(Target(funnel, 2), sample(Target(normal, 2), draws=10), 10)
+
+
+def test_a_run_keeps_its_frame_and_says_why_it_chose_it():
+    run = sample(Target(funnel, 10))
+    assert run.frame.bends == run.tuning["bends"] > 0
+    assert [decision.stage for decision in run.decisions][-3:] == ["frame", "move", "step"]
+
+
+def test_the_samplers_know_nothing_of_stan():
+    mentions = [path for path in (ROOT / "pyinfer").rglob("*.py") if re.search(r"(?i)stan\b", path.read_text())]
+    assert mentions == []

@@ -1,1 +1,0 @@
-"""The benchmark grid: problems by samplers by seeds, in worker processes, resumable."""

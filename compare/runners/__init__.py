@@ -1,0 +1,1 @@
+"""Where the pipeline's jobs run: in this process, in worker processes, or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""The built-in posteriors, each with a compiled `target`; the expansion history; and readers of their data."""

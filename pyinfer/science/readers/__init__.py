@@ -1,0 +1,1 @@
+"""Supernova and radon tables."""

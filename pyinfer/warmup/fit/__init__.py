@@ -1,0 +1,1 @@
+"""Estimators: from draws and gradients, or from a climb, to a frame."""

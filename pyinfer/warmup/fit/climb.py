@@ -1,0 +1,132 @@
+"""Finding a mode, and the curvature around it.
+
+BFGS keeps a root L of the inverse Hessian, so x = mode + L y is already a whitening. It is stored with a row for
+each axis. Points are those of `engine.point`, in a frame that changes nothing.
+"""
+
+import math
+
+import numpy as np
+
+from pyinfer.chains import Chain
+from pyinfer.engine.frame import Frame
+from pyinfer.engine.jit import inner, jit
+from pyinfer.engine.point import GRADIENT, LOG_DENSITY, MODEL_LOG_DENSITY, Space, X, Y, copy_point, evaluate
+from pyinfer.engine.vectors import add_rows, add_scaled, copy, dot, fill, multiply
+from pyinfer.errors import DensityError
+from pyinfer.parameters import Array
+from pyinfer.warmup.settings import SETTINGS
+
+CLIMB = SETTINGS.climb
+# Rows of the working space.
+STEP, CHANGE, MOVE, SLOPE, BEHIND, MEAN_GRADIENT, WORK_ROWS = range(7)
+
+
+def climb_basin(chain: Chain, is_dry_run: bool = False) -> float:
+    """The highest log density that a climb from the chain's point reaches. The chain follows only to a true mode.
+
+    A climb that ends nowhere may have gone down a funnel's neck, from which a chain would not come back.
+    """
+    dim = chain.point.shape[1]
+    if dim > CLIMB.up_to:
+        return -math.inf
+    space, top = chain.space(Frame.identity(dim)), chain.scratch.points[0]
+    top[Y] = chain.point[X]
+    is_mode = _climb(space, top, chain.scratch.points[1], np.empty((dim, dim)), np.empty((WORK_ROWS, dim)), is_dry_run)
+    try:
+        chain.check()
+    except DensityError:  # a line search looks further out than a chain need ever go
+        return -math.inf
+    if is_mode:
+        chain.point[:] = top
+    return float(top[MODEL_LOG_DENSITY, 0])
+
+
+@jit
+def _climb(space: Space, point: Array, trial: Array, root: Array, work: Array, is_dry_run: bool) -> bool:
+    return not is_dry_run and climb(space, point, trial, root, work)
+
+
+@inner
+def climb(space: Space, point: Array, trial: Array, root: Array, work: Array) -> bool:
+    """BFGS with backtracking, from and into `point`. No coordinate leaps much further than earlier steps went."""
+    dim = len(root)
+    probe(space, point, point[Y], 0.0, point[Y], True)
+    for i in range(dim):
+        fill(root[i], 0.0)
+        root[i, i] = 1.0 / math.sqrt(max(1.0, abs(point[GRADIENT, i])))
+    reach, calls, is_measured = 1.0, 0, False
+    while calls < CLIMB.least_calls + CLIMB.calls_per_dimension * dim:
+        multiply(root, point[GRADIENT], work[SLOPE])
+        gain = dot(work[SLOPE], work[SLOPE])
+        if gain < CLIMB.at_mode:
+            if is_measured:
+                return True
+            is_measured = sweep(space, point, trial, root, work)  # too small a root makes any point look like it
+            calls += 2 * dim
+            continue
+        fill(work[MOVE], 0.0)
+        add_rows(work[MOVE], work[SLOPE], root)
+        longest = 0.0
+        for i in range(dim):
+            longest = max(longest, abs(work[MOVE, i]))
+        length = min(1.0, reach / longest)
+        for _ in range(CLIMB.backtracks):
+            calls += 1
+            rise = probe(space, trial, point[Y], length, work[MOVE], True) - point[LOG_DENSITY, 0]
+            if rise >= CLIMB.least_rise * length * gain:
+                break
+            length *= max(CLIMB.most_shrinkage, 0.5 / (1.0 - rise / (length * gain)))  # the top of a parabola
+        else:
+            return False
+        reach, is_measured = max(reach, CLIMB.reach_growth * length * longest), False
+        for i in range(dim):
+            work[STEP, i] = length * work[SLOPE, i]
+        _learn(root, work, point[GRADIENT], trial[GRADIENT])
+        copy_point(point, trial)
+    return False
+
+
+@inner
+def sweep(space: Space, mode: Array, trial: Array, root: Array, work: Array) -> bool:
+    """Learn from a step across the point along each axis in turn, which is exact for a Gaussian.
+
+    The gradients at the two ends cancel but for skewness, so they also give the mean gradient under that Gaussian.
+    False if some axis met a wall or did not curve down.
+    """
+    copy(work[MEAN_GRADIENT], mode[GRADIENT])
+    is_concave = True
+    for axis in range(len(root)):
+        behind = probe(space, trial, mode[Y], -CLIMB.sweep_sds, root[axis], True)
+        copy(work[BEHIND], trial[GRADIENT])
+        if min(behind, probe(space, trial, mode[Y], CLIMB.sweep_sds, root[axis], True)) == -math.inf:
+            return False
+        for i in range(len(root)):
+            curve = work[BEHIND, i] + trial[GRADIENT, i] - 2.0 * mode[GRADIENT, i]
+            work[MEAN_GRADIENT, i] += curve / (2.0 * CLIMB.sweep_sds**2)
+            work[STEP, i] = 2.0 * CLIMB.sweep_sds if i == axis else 0.0
+        is_concave &= _learn(root, work, work[BEHIND], trial[GRADIENT])
+    return is_concave
+
+
+@inner
+def _learn(root: Array, work: Array, gradient_before: Array, gradient_after: Array) -> bool:
+    """The BFGS update for the whitened step in row STEP. If the density did not curve down, widen that way."""
+    step, change = work[STEP], work[CHANGE]
+    for i in range(len(root)):
+        change[i] = dot(root[i], gradient_before) - dot(root[i], gradient_after)
+    curvature, squared = dot(step, change), dot(step, step)
+    is_concave = 0.0 < curvature < math.inf
+    fill(work[MOVE], 0.0)
+    add_rows(work[MOVE], step, root)
+    for i in range(len(root)):
+        weight = step[i] / math.sqrt(squared * curvature) - change[i] / curvature
+        add_scaled(root[i], weight if is_concave else 2.0 * step[i] / squared, work[MOVE])
+    return is_concave
+
+
+@inner
+def probe(space: Space, trial: Array, origin: Array, length: float, direction: Array, with_gradient: bool) -> float:
+    for i in range(origin.size):
+        trial[Y, i] = origin[i] + length * direction[i]
+    return evaluate(space, trial, with_gradient)
