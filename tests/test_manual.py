@@ -23,6 +23,7 @@ def run(command, folder, status=0):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem)
 def test_examples(page, tmp_path):
     for folder in "examples", "data":
@@ -44,6 +45,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or re.search(f"^#+ {anchor.replace('-', '.')}$", target.read_text(), re.I | re.M), anchor
 
 
+@pytest.mark.slow
 def test_a_new_expansion_history_is_one_edit_a_side(tmp_path):
     for folder in "pyinfer", "compare", "stan", "data":
         shutil.copytree(ROOT / folder, tmp_path / folder)

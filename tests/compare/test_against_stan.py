@@ -28,6 +28,8 @@ from pyinfer.science.readers.supernovae import jla_binned
 from pyinfer.science.supernovae import SupernovaModel, log_posterior
 from tests.helpers import EXAMPLES, assert_matches
 
+pytestmark = pytest.mark.slow
+
 JLA_BOUNDS = {"omega_m": (0, 1.2), "h": (0.5, 0.9)}
 
 
@@ -277,7 +279,7 @@ def test_threads_do_not_change_the_draws_on_stans_density():
 
 def test_a_library_with_bridgestans_interface(tmp_path):
     """stanli's own library has that interface; it takes the program inside its data."""
-    model = stan_model_of(regression(None).target)
+    model = stan_model_of(regression(None).target).bridge
     target = stan_target(Program("int N; __stanli x y", json.loads(model.data)), model.lib_path)
     assert target.log_prob([0.1, 0.2, 0.3]) == model.log_density(np.array([0.1, 0.2, 0.3]))
     (tmp_path / "empty.so").touch()

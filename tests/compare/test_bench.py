@@ -14,6 +14,8 @@ from compare.rows import peers
 from pyinfer.science.gaussian import GaussianModel
 from tests.helpers import all_ended, start, wait_for
 
+pytestmark = pytest.mark.slow
+
 SLOW = """
 import time
 import numpy as np

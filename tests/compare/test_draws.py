@@ -214,4 +214,4 @@ def test_a_parameter_named_weight_is_not_taken_for_weights(tmp_path):
     frame = pd.DataFrame({"weight": 70 + DRAWS[0, :, 0], "height": DRAWS[0, :, 1]})
     with pytest.raises(InputError, match="is `weight` a parameter"):
         load_draws(frame)
-    assert "weighed the draws" in load_draws(frame.rename(columns={"weight": "weights"})).tuning["note"]
+    assert "weighed the draws" in load_draws(frame.rename(columns={"weight": "weights"})).notes[0]

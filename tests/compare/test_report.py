@@ -51,6 +51,7 @@ def earlier(fitted, tmp_path):
     return shutil.copytree(fitted, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_the_main_job(report):
     results = strict((report / "results.json").read_text())
     assert [gate["passed"] for gate in results["gates"]] == [True] * 4
@@ -69,6 +70,7 @@ def test_the_main_job(report):
     assert {run["verdict"] for run in results["problems"]["jla-binned"]["runs"].values()} == {"agree"}
 
 
+@pytest.mark.slow
 def test_render_rebuilds_the_same_report(report, cli, tmp_path):
     before = snapshot(report)
     (report / "report.html").unlink()
@@ -95,6 +97,7 @@ def open_page(path):
         return page.inner_text("body")
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(report):
     text = open_page(report / "report.html")
     assert text.index("Verdicts on 7 problems") < text.index("Forward model") < text.index("To reproduce")
@@ -180,6 +183,7 @@ def test_a_damaged_or_newer_bundle_is_refused_by_name(cli, earlier, change, word
     assert (status, words in printed) == (2, True), printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("too_large", ["*.nc", "report.html"])
 def test_a_full_disk_leaves_the_earlier_bundle_whole(earlier, cli, tmp_path, too_large):
     cli("fit", "jla-binned", "--draws", 500, "--out", tmp_path / "roomy")
@@ -199,6 +203,7 @@ def test_a_full_disk_leaves_the_earlier_bundle_whole(earlier, cli, tmp_path, too
     assert snapshot(earlier) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_keeps_the_earlier_bundle_and_the_finished_work(report, earlier, cli, how):
     before = snapshot(earlier)

@@ -142,7 +142,7 @@ def test_one_of_emcees_runs_is_never_picked_in_silence(tmp_path):
     assert load_draws(f"{path}:second").draws.min() > 40
     add_run("mcmc", -50)
     assert load_draws(path).draws.max() < -40
-    assert "mcmc was read" in load_draws(path).tuning["note"]
+    assert "mcmc was read" in load_draws(path).notes[0]
 
 
 @pytest.mark.parametrize("named_by", ["paramnames", "comment"])

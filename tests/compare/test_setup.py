@@ -13,6 +13,7 @@ from pyinfer.paths import cache_folder
 from tests.helpers import ROOT, start
 
 
+@pytest.mark.slow
 def test_two_first_runs_at_once_in_an_awkward_cache_with_no_compiler_on_path(tmp_path):
     cache = tmp_path / "mon cache é"
     environment = {key: value for key, value in os.environ.items() if key != "CMDSTAN"}
@@ -68,7 +69,7 @@ def test_no_network(cli, monkeypatch, tmp_path):
     assert toolchain.find_cmdstan() is None
 
 
-@pytest.mark.parametrize("name", ["cosmology.py", "kernels/move.py"])
+@pytest.mark.parametrize("name", ["science/expansion.py", "kernels/move.py"])
 def test_editing_a_helper_or_a_constant_in_another_file_moves_the_compiled_cache(tmp_path, name):
     shutil.copytree(ROOT / "pyinfer", tmp_path / "pyinfer")
 

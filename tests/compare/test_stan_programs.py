@@ -16,6 +16,7 @@ def no_cmdstan(monkeypatch, tmp_path):
     monkeypatch.setenv("CMDSTAN", str(tmp_path / "none"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["solver", "integral"])
 def test_a_solver_in_transformed_parameters(no_cmdstan, tmp_path, name):
     process = start("fit", CASES / f"{name}.stan", "--out", tmp_path)
@@ -71,10 +72,8 @@ def test_fit_checks_the_density_against_cmdstan(cli, tmp_path, monkeypatch):
     arguments = "fit", EXAMPLES / "regression.stan", "--data", EXAMPLES / "regression.json", "--out", tmp_path
     compare.backends.stan.toolchain.require_cmdstan()
     assert "Density check passed" in cli(*arguments)[1]
-    right = compare.backends.stan.in_process.StanTarget.log_prob_and_grad
-    monkeypatch.setattr(
-        "compare.backends.stan.in_process.StanTarget.log_prob_and_grad", lambda self, x: right(self, 1.01 * x)
-    )
+    right = pyinfer.Target.log_prob_and_grad
+    monkeypatch.setattr("pyinfer.Target.log_prob_and_grad", lambda self, x: right(self, 1.01 * x))
     status, printed = cli(*arguments)
     assert (status, "is not CmdStan's" in printed) == (2, True)
 
@@ -88,7 +87,7 @@ def test_a_narrow_posterior_far_from_zero(tmp_path, sd):
     (tmp_path / "m.stan").write_text("data { real s; } " + (CASES / "epoch.stan").read_text().replace("0.001", "s"))
     study = compare.against_stan(compare.stan_problem(tmp_path / "m.stan", {"s": sd}), ["auto", shifted], repeats=1)
     assert [study.verdicts[name] for name in ("auto", "python:shifted")] == ["agree", "disagree"]
-    assert study.record["runs"]["stan-diag"]["ess"] > 400
+    assert study.record.runs["stan-diag"].ess > 400
 
 
 @pytest.mark.parametrize("sampler", ["auto", "nuts"])

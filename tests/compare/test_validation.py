@@ -48,11 +48,13 @@ def test_our_samplers_are_valid(sampler):
     assert f"On the worst, {result.least_sensitive}" in str(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", [metropolis.walk, metropolis.langevin, metropolis.slice_kernel, trees.kernel])
 def test_correct_kernels_agree(kernel):
     assert validate(kernel, kernel=True, budget=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, mutant in MUTANTS.items() if not mutant.is_small])
 def test_each_mutant_gets_the_result_of_its_class(name):
     mutant = MUTANTS[name]
@@ -75,6 +77,7 @@ def state_dependent_step(target, x, rng):
     return metropolis.walk(target, x, rng, step=1.5 + 0.5 * np.tanh(x[0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", [clipped, unadjusted_langevin, state_dependent_step, too_wide_kernel])
 def test_bugs_that_are_not_on_the_list(kernel):
     assert validate(kernel, kernel=True).verdict == "disagree"
@@ -87,6 +90,7 @@ def test_a_kernel_that_hardly_moves_never_agrees(kernel):
     assert not validate(kernel, kernel=True, budget=0.02)
 
 
+@pytest.mark.slow
 def test_slow_mixing_is_not_called_bias():
     def fixed_step(target, *, warmup, draws, rng):
         return metropolis.sampler(target, warmup=warmup, draws=draws, rng=rng)
@@ -96,6 +100,7 @@ def test_slow_mixing_is_not_called_bias():
     assert result.targets["badly scaled normal"]["verdict"] == "not tested"
 
 
+@pytest.mark.slow
 def test_a_students_function_is_taken_as_it_is(tmp_path):
     source = (EXAMPLES / "student.py").read_text()
     assert "a rejection must store" in validate(f"{EXAMPLES / 'student.py'}:metropolis_hastings").hint
@@ -132,17 +137,20 @@ def wraps_errors(target, x, rng):
         raise KeyError("the callback failed") from error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", [lambda target, x, rng: time.sleep(600), wraps_errors])
 def test_running_out_of_time_is_inconclusive(kernel):
     result = compare.validate(kernel, kernel=True, time_limit=2)
     assert (result.verdict, "raise --time-limit" in result.reason) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", [populations.tempering, populations.particles, populations.jumper])
 def test_samplers_that_cross_between_modes_agree_there(sampler):
     assert validate(sampler, budget=0.5, targets=["unequal modes"]).targets["unequal modes"]["verdict"] == "agree"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words"),
     [
@@ -158,6 +166,7 @@ def test_a_cause_is_given_only_where_it_is_singled_out(name, words):
     assert words in hint if words else hint == ""
 
 
+@pytest.mark.slow
 def test_a_target_of_ones_own(cli):
     gamma = compare.KnownTarget(
         pyinfer.Target(lambda x: 2 * np.log(x[0]) - x[0], 1, bounds=[(0, None)]),
@@ -199,6 +208,7 @@ def test_integrator_check():
     assert "full step" in compare.check_integrator(partial(hamiltonian.leapfrog, bug=hamiltonian.HALF_DRIFT)).hint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", ["jla-binned", "radon-partial"])
 def test_calibration(problem, cli, tmp_path):
     status, printed = cli("calibrate", problem, "--out", tmp_path)
@@ -206,6 +216,7 @@ def test_calibration(problem, cli, tmp_path):
     assert (tmp_path / "figures" / "calibration.png").exists()
 
 
+@pytest.mark.slow
 def test_calibration_catches_a_sampler_that_ignores_the_data():
     def prior(target, *, warmup, draws, rng):
         return rng.logistic(size=(draws, 2))
@@ -230,6 +241,7 @@ def classroom(log_prob, theta, covariance, n_steps, burn_in=500, outside=lambda:
     return {"rate": 0.5, "chain": chain[burn_in:]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outside", "expected"),
     [(lambda: "stay", "agree"), (lambda: "skip", "disagree"), (lambda: [].typo, "inconclusive")],
@@ -238,6 +250,7 @@ def test_what_a_sampler_does_outside_the_prior_counts(outside, expected):
     assert validate(partial(classroom, outside=outside), budget=0.2, targets=["hard wall"]).verdict == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [slice(1000, None), slice(100, None, 2)])
 def test_a_fixed_burn_in_or_thinning_is_no_bug(kept):
     def sampler(log_prob, theta, covariance, n_steps):

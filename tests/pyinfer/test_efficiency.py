@@ -24,6 +24,10 @@ MEASURED = {
     ("funnel", "auto"): (39.5, 0.93),
     ("jla-binned", "auto"): (801, 0.05),
     ("jla-lightcurve-book", "auto"): (39, 0.59),
+    ("radon-uranium", "auto"): (67, 0.38),
+    ("narrow ridge", "nuts"): (120, 0.09),
+    ("narrow ridge", "hmc"): (274, 0.08),
+    ("narrow ridge", "mh"): (115, 0.06),
 }
 MEASURED_SEEDS, MOST_LOSS = 100, 1.6
 
