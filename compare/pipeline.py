@@ -172,6 +172,7 @@ def _combined(outcome: Outcome, timings: list[Timing]) -> SamplerRecord:
     record = outcome.judgement or _failure(outcome)
     is_broken = record.verdict == DISAGREE and not record.summary
     record = with_timings(record, [] if is_broken else timings)
+    record.host = outcome.host
     record.error = record.error or next(
         (timing.error for timing in timings if timing.error and not timing.timed_out), None
     )

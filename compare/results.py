@@ -135,6 +135,7 @@ class SamplerRecord(Finding, Speed):
     draws_file: str | None = optional()
     is_reference: bool | None = optional()
     judged_against: str | None = optional()
+    host: str | None = optional()  # where it was judged, on a pool
     error: str | None = optional()
 
 
