@@ -97,6 +97,9 @@ def report(**options: Any) -> int:
 @model_options
 @click.option("--sampler", default="auto", help="auto, nuts, hmc or mh.")
 @click.option("--draws", type=click.IntRange(1), help="Of each of 4 chains; by default, enough for an ESS of 1,000.")
+@click.option("--evidence", is_flag=True, help="Also estimate the log evidence, log Z.")
+@click.option("--search-width", type=float, metavar="TIMES", help="Widen the region where auto looks for modes.")
+@click.option("--search-effort", type=float, metavar="TIMES", help="Multiply its 150 starts; 0 turns the search off.")
 @seed
 @out("outputs/fit")
 def fit(**options: Any) -> int:

@@ -19,7 +19,10 @@ LONGEST_SECONDS = 60.0
 
 def extend_until_trusted(target: Target, run: Run) -> tuple[Run, list[str]]:
     """The longer run, and any reasons still not to trust it."""
-    while not (health := check_health(run)).faults and (health.doubts or smallest_ess(run) < ENOUGH_ESS):
+    # More draws cannot settle the doubts that warm-up had.
+    while not (health := check_health(run)).faults and (
+        set(health.doubts) - set(run.doubts) or smallest_ess(run) < ENOUGH_ESS
+    ):
         if smallest_ess(run) < HOPELESS_ESS and (name := _flat_parameter(target, run)):
             return run, [f"{name} runs off, and the density does not fall as it goes: the posterior is improper"]
         draws = run.draws.shape[1]

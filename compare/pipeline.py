@@ -170,7 +170,7 @@ def _reference_row(case: _Case) -> str | None:
 
 def _combined(outcome: Outcome, timings: list[Timing]) -> SamplerRecord:
     record = outcome.judgement or _failure(outcome)
-    is_broken = record.verdict == DISAGREE and not record.summary
+    is_broken = record.verdict == DISAGREE and (record.misses_a_mode or not record.summary)
     record = with_timings(record, [] if is_broken else timings)
     record.host = outcome.host
     record.error = record.error or next(

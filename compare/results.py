@@ -98,6 +98,19 @@ class Timing(Speed):
 
 
 @dataclass(frozen=True)
+class ModeRecord:
+    mass: float
+    error: Number
+    mean: dict[str, float]  # of a few parameters
+
+
+@dataclass(frozen=True)
+class EvidenceRecord:
+    value: Number
+    error: Number
+
+
+@dataclass(frozen=True)
 class RunFacts:
     """Of the run that a verdict rests on."""
 
@@ -109,6 +122,7 @@ class RunFacts:
     health: list[str]
     tuning: dict[str, Any]
     decisions: list[Decision] = field(default_factory=list)
+    modes: list[ModeRecord] | None = optional()
 
 
 @dataclass(kw_only=True)
@@ -134,6 +148,7 @@ class SamplerRecord(Finding, Speed):
     verdict_run: RunFacts | None = optional()
     draws_file: str | None = optional()
     is_reference: bool | None = optional()
+    misses_a_mode: bool | None = optional()
     judged_against: str | None = optional()
     host: str | None = optional()  # where it was judged, on a pool
     error: str | None = optional()
@@ -152,6 +167,7 @@ class ReferenceRecord:
     draws: int | None = optional()
     metric: str | None = optional()
     adapt_delta: float | None = optional()
+    modes: list[ModeRecord] | None = optional()  # if it was made mode by mode
 
 
 @dataclass(kw_only=True)
@@ -166,6 +182,7 @@ class ProblemRecord:
     unchecked: str | None = optional()  # why there is no density check
     reference: ReferenceRecord | None = optional()
     exact: ExactRecord | None = optional()
+    log_evidence: EvidenceRecord | None = optional()
     best_opponent: str | None = None
     ratios: dict[str, float] = field(default_factory=dict)
     exhibits: dict[str, Any] = field(default_factory=dict)  # plain numbers, which the problem's own file draws

@@ -84,12 +84,15 @@ class Workbench:
     def judge(self, problem: Problem, row: Row, hearing: Hearing) -> Outcome:
         self._turn_to(problem, hearing.seed)
         reference = self._reference(problem, hearing)
-        if is_reference := row.name == hearing.reference_row:
+        if is_reference := row.name == hearing.reference_row and not reference.needs_modes:
             verdict, run = _judge_reference(reference)
         else:
             pilot = self._pilot(problem, row, hearing.seed, hearing.pilot_repeat)
             verdict, run = judge(problem, row, pilot, reference, hearing.seed, hearing.seconds, hearing.lp_offset)
+        if missed := "" if find_faults(run) else reference.missed_by(run):
+            verdict = Verdict(DISAGREE, missed, worst=verdict.worst if verdict is not None else [])
         self.verdict_runs[row.name], record = run, sampler_record(verdict, run)
+        record.misses_a_mode = True if missed else None
         record.is_reference, record.judged_against = (True, None) if is_reference else (None, reference.last_used)
         return Outcome(judgement=record, reference=reference.record())
 

@@ -6,6 +6,7 @@ from typing import Any
 _HOMES = {
     "sample": "driver",
     "extend": "driver",
+    "log_evidence": "evidence",
     "Target": "target",
     "Parameter": "parameters",
     "Run": "run",

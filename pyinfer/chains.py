@@ -14,7 +14,8 @@ from numpy.random import Generator
 
 from pyinfer.engine.density import EVALUATIONS, NANS, STOP, TRANSITIONS
 from pyinfer.engine.frame import Frame
-from pyinfer.engine.point import MODEL_LOG_DENSITY, POINT_ROWS, X_GRADIENT, Space, X
+from pyinfer.engine.point import LACKS_GRADIENT, MODEL_LOG_DENSITY, POINT_ROWS, X_GRADIENT, Space, X
+from pyinfer.kernels.jumps import Jumps, advance_with_jumps
 from pyinfer.kernels.loop import STATISTICS, STEP_SIZE, advance
 from pyinfer.kernels.move import Kernel, make_scratch
 from pyinfer.parameters import Array
@@ -50,13 +51,15 @@ class Plan(NamedTuple):
     frame: Frame
     kernel: Array  # packed
     is_resumed: bool = False
+    jumps: Jumps | None = None  # which then has the frames and kernels
 
 
 class Tuned(NamedTuple):
-    """What warm-up freezes."""
+    """What warm-up freezes. With `jumps`, the other two are the heaviest mode's."""
 
     frame: Frame
     kernel: Kernel
+    jumps: Jumps | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,7 @@ class Chain:
         self.is_apart = False  # it has been found to lie low, but in a basin that has mass
 
     def place(self, x: Array, with_gradient: bool) -> None:
-        self.point[X] = x
+        self.point[X], self.point[LACKS_GRADIENT, 0] = x, not with_gradient
         if with_gradient:
             self.point[MODEL_LOG_DENSITY, 0], gradient = self.evaluator.log_prob_and_grad(x)
             self.point[X_GRADIENT] = np.where(np.isfinite(gradient), gradient, 0.0)
@@ -86,8 +89,13 @@ class Chain:
     def advance(self, plan: Plan, draws: Array, gradients: Array, statistics: Array) -> float:
         """Fill the arrays, and return the seconds that it took."""
         start = time.perf_counter()
-        space, arrays = self.space(plan.frame), (draws, gradients, statistics)
-        advance(space, plan.kernel, plan.is_resumed, self.point, self.scratch, self.rng, *arrays)
+        own = self.point, self.scratch, self.rng
+        if plan.jumps:
+            advance_with_jumps(
+                self.evaluator.density, plan.jumps.pack(), plan.jumps.make_work(), *own, draws, statistics
+            )
+        else:
+            advance(self.space(plan.frame), plan.kernel, plan.is_resumed, *own, draws, gradients, statistics)
         self.check()
         return time.perf_counter() - start
 
@@ -122,13 +130,14 @@ class Chains:
         self._processes: Executor | None = None
         self._overlap = 0.0  # seconds that parallel chains saved
         self._seconds_per_transition = 0.0
+        self.compile_seconds = 0.0  # for code that is loaded only once it is needed
 
     def __len__(self) -> int:
         return len(self.members)
 
     def clock(self) -> float:
         """Seconds as if the chains ran one after another, so that all work counts once."""
-        return time.perf_counter() + self._overlap
+        return time.perf_counter() + self._overlap - self.compile_seconds
 
     def count(self, slot: int) -> int:
         return sum(int(chain.counters[slot]) for chain in self.members)
@@ -158,17 +167,18 @@ class Chains:
         if self._processes is not None:
             self._processes.shutdown(wait=False, kill_workers=True)  # type: ignore[call-arg]
 
-    def advance(
-        self,
-        frame: Frame,
-        kernel: Kernel,
-        count: int,
-        keep_gradients: bool = True,
-        spare: int = 0,
-        is_resumed: bool = False,
-    ) -> Window:
+    def advance(self, frame: Frame, kernel: Kernel, count: int, keep_gradients: bool = True) -> Window:
+        return self._run(Plan(frame, kernel.pack()), count, keep_gradients, spare=0)
+
+    def go_on(self, tuned: Tuned, count: int, spare: int = 0, is_resumed: bool = False) -> Window:
         """`spare` columns after the draws leave room for what a transform writes, which saves copying a long run."""
-        chains, plan = len(self), Plan(frame, kernel.pack(), is_resumed)
+        plan = Plan(tuned.frame, tuned.kernel.pack(), is_resumed, tuned.jumps)
+        if tuned.jumps and not advance_with_jumps.signatures:
+            self.compile_seconds += self.members[0].advance(plan, *np.empty((3, 0, self.dim)))
+        return self._run(plan, count, keep_gradients=False, spare=spare)
+
+    def _run(self, plan: Plan, count: int, keep_gradients: bool, spare: int) -> Window:
+        chains = len(self)
         window = Window(
             np.empty((chains, count, self.dim + spare)),
             np.empty((chains, count if keep_gradients else 0, self.dim)),

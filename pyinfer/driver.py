@@ -31,6 +31,7 @@ from pyinfer.target import Target
 from pyinfer.warmup.approach import ABANDONMENT
 from pyinfer.warmup.fit.climb import climb_basin
 from pyinfer.warmup.fit.laplace import survey
+from pyinfer.warmup.modes.search import Climber
 from pyinfer.warmup.recipes import RECIPES
 from pyinfer.warmup.state import Stage, State, run_stages
 
@@ -89,9 +90,11 @@ def sample(
             state = run_stages(State(pool, Frame.identity(target.dim), warmup, fresh_start), stages)
             assert state.kernel is not None
             bar.warmup_transitions, warming, tuning = pool.count(TRANSITIONS), pool.clock() - began, _describe(state)
-            run = _draw(pool, sampler, Tuned(state.frame, state.kernel), draws, is_resumed=False)
-            seconds = Seconds(compiling, warming, run.seconds.sampling, time.perf_counter() - wall)
-            return replace(run, seconds=seconds, tuning=tuning, decisions=state.decisions)
+            run = _draw(pool, sampler, Tuned(state.frame, state.kernel, state.jumps), draws, is_resumed=False)
+            seconds = Seconds(
+                compiling + pool.compile_seconds, warming, run.seconds.sampling, time.perf_counter() - wall
+            )
+            return replace(run, seconds=seconds, tuning=tuning, decisions=state.decisions, doubts=state.doubts)
 
         run = in_background(work, bar.refresh)
     return _checked(run) if check else run
@@ -153,10 +156,10 @@ def _running(
 def _draw(pool: Chains, sampler: str, tuned: Tuned, draws: int, is_resumed: bool) -> Run:
     target, began = pool.target, pool.clock()
     spare = target.transform.written_columns - target.dim
-    window = pool.advance(*tuned, draws, keep_gradients=False, spare=spare, is_resumed=is_resumed)
+    window = pool.go_on(tuned, draws, spare, is_resumed)
     target.transform.constrain_in_place(window.draws)
     seconds = Seconds(sampling=pool.clock() - began)
-    values, stats = target.layout.with_derived(window.draws), _statistics(window.statistics, tuned.kernel)
+    values, stats = target.layout.with_derived(window.draws), _statistics(window.statistics, tuned)
     counts = pool.count(EVALUATIONS), pool.count(NANS)
     return Run(
         sampler, target.parameters, values, stats, seconds, *counts, identity=target.identity, state=pool.state(tuned)
@@ -208,16 +211,18 @@ def _load_kernels(pool: Chains, start: Array, sampler: str, quietly: bool) -> No
     climb_basin(pool.members[0], is_dry_run=True)
     if sampler == "auto":
         survey(pool.members[0], np.empty((0, 1)))
+        Climber(pool.members[0]).climb(nothing, [], is_thorough=True)
+        frame.to_model(nothing)
     pool.target.constrain(start)
 
 
-def _statistics(table: Array, kernel: Kernel) -> dict[str, Array]:
-    kept = {"lp", "acceptance_rate", "step_size"}
+def _statistics(table: Array, tuned: Tuned) -> dict[str, Array]:
+    kept, kernel = {"lp", "acceptance_rate", "step_size", *["mode"] * bool(tuned.jumps)}, tuned.kernel
     if not (isinstance(kernel.main, Walk) or isinstance(kernel.backup, Walk)):
         kept |= {"energy", "energy_error", "n_steps", "diverging"}
     if isinstance(kernel.main, Nuts):
         kept.add("tree_depth")
-    kinds = {"diverging": bool, "n_steps": np.int32, "tree_depth": np.int8}
+    kinds = {"diverging": bool, "n_steps": np.int32, "tree_depth": np.int8, "mode": np.int16}
     return {name: table[..., i].astype(kinds.get(name, float)) for i, name in enumerate(STATISTICS) if name in kept}
 
 
@@ -232,4 +237,6 @@ def _describe(state: State) -> dict[str, Any]:
         "bends": state.frame.bends,
         "restarts": sum(decision.stage == ABANDONMENT for decision in state.decisions),
     }
+    if state.jumps:
+        description["mode_weights"] = state.jumps.mixture.weights.tolist()
     return description | ({"integration_time": move.time} if isinstance(move, Hmc) and move.jitter else {})

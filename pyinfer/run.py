@@ -12,6 +12,7 @@ from pyinfer.parameters import Array, Parameter, blocks, per_scalar, scalar_name
 
 if TYPE_CHECKING:
     from pyinfer.chains import ChainsState
+    from pyinfer.diagnostics.modes import Mode
     from pyinfer.engine.frame import Frame
 
 
@@ -50,6 +51,7 @@ class Run:
     walkers: bool = False  # the chains are one ensemble's walkers, and so not independent
     weights: Array | None = None  # (1, draw), summing to 1; set only for draws that are no Markov chain
     decisions: tuple[Decision, ...] = ()
+    doubts: tuple[str, ...] = ()  # that warm-up had, and that the draws do not show
     state: "ChainsState | None" = None  # where our own samplers' chains stand; see `extend`
     notes: tuple[str, ...] = ()  # on how saved draws were read
     has_burn_in: bool = False  # saved draws that still begin with their warm-up
@@ -58,6 +60,13 @@ class Run:
     def frame(self) -> "Frame | None":
         """The change of variables that warm-up arrived at."""
         return self.state.tuned.frame if self.state else None
+
+    @property
+    def modes(self) -> "list[Mode]":
+        """Those that the chains jump between, heaviest first. Empty if warm-up found just one."""
+        from pyinfer.diagnostics.modes import list_modes
+
+        return list_modes(self)
 
     def noted(self, note: str) -> "Run":
         return self if note in self.notes else replace(self, notes=(*self.notes, note))

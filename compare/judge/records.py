@@ -6,7 +6,7 @@ import numpy as np
 
 from compare.judge.exact import Exact
 from compare.judge.verdict import Verdict
-from compare.results import Estimate, ExactRecord, Moments, RunFacts, SamplerRecord
+from compare.results import Estimate, ExactRecord, ModeRecord, Moments, RunFacts, SamplerRecord
 from pyinfer.diagnostics import check_health, find_faults, summarise
 from pyinfer.run import Run
 
@@ -39,5 +39,6 @@ def sampler_record(verdict: Verdict | None, run: Run | None = None) -> SamplerRe
             check_health(run).reasons,
             run.tuning,
             list(run.decisions),
+            [ModeRecord(**asdict(mode)) for mode in run.modes] or None,
         )
     return record

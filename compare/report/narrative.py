@@ -36,6 +36,15 @@ def source_lines(problem: ProblemRecord) -> list[str]:
     return lines
 
 
+def evidence(problem: ProblemRecord) -> list[str]:
+    found = problem.log_evidence
+    if found is None:
+        return []
+    if found.value is None or found.error is None:
+        return ["The log evidence could not be estimated."]
+    return [f"The log evidence is {found.value:.3f} ± {found.error:.3f}."]
+
+
 def caveats(problem: ProblemRecord) -> list[str]:
     """What a reader must know before using the estimates."""
     restarts = [

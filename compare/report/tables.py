@@ -98,6 +98,21 @@ def _quantile_spread(entry: Estimate) -> float | None:
     return min(filter(None, (entry.sd, width)), default=None)
 
 
+def modes(problem: ProblemRecord) -> Table | None:
+    """The reference's, or else those of the first sampler that found several."""
+    found = [("the reference", problem.reference.modes)] if problem.reference else []
+    found += [(name, run.verdict_run.modes) for name, run in problem.runs.items() if run.verdict_run]
+    source, listed = next((pair for pair in found if pair[1]), ("", None))
+    if not listed:
+        return None
+    names = list(listed[0].mean)[:4]
+    rows = [
+        [str(number), digits(mode.mass), *(digits(mode.mean[name]) for name in names)]
+        for number, mode in enumerate(listed, 1)
+    ]
+    return Table(["Mode", "Mass", *names], rows, f"The posterior has {len(listed)} modes, by {source}.")
+
+
 def decisions(run: SamplerRecord) -> Table:
     made = run.verdict_run.decisions if run.verdict_run else []
     return Table(["Stage", "Choice", "Because"], [[each.stage, each.choice, each.reason] for each in made])

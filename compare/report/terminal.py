@@ -42,7 +42,9 @@ def show_estimates(problem: ProblemRecord, presentation: Presentation) -> None:
     for check in problem.density_checks.values():
         print(f"Density check {'passed' if check.passed else 'FAILED'}: {check.message}")
     show(tables.estimates(problem))
-    for line in [*narrative.caveats(problem), *presentation.goodness_of_fit(problem)]:
+    if modes := tables.modes(problem):
+        show(modes)
+    for line in [*narrative.evidence(problem), *narrative.caveats(problem), *presentation.goodness_of_fit(problem)]:
         print(line)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyinfer.diagnostics.estimates import MIN_DRAWS, summarise
+from pyinfer.diagnostics.modes import crossing_doubts
 from pyinfer.parameters import Array
 from pyinfer.run import Run
 
@@ -29,7 +30,7 @@ class Health:
 def check_health(run: Run) -> Health:
     if faults := find_faults(run):
         return Health(faults, [], run.divergences or 0)
-    summary, doubts = summarise(run), []
+    summary, doubts = summarise(run), [*run.doubts, *crossing_doubts(run)]
     if run.draws.shape[1] < MIN_DRAWS:
         doubts.append(f"{run.draws.shape[1]} draws a chain are too few to judge")
     if (summary.rhat >= MAX_RHAT).any():

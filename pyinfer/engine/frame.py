@@ -66,6 +66,10 @@ class Frame:
     def metric(self) -> str:
         return "diag" if self.rank == 0 else "dense" if self.rank == self.dim else f"rank {self.rank}"
 
+    @property
+    def log_volume(self) -> float:
+        return sum(layer.log_volume for layer in self.layers)
+
     @cached_property
     def packed(self) -> Array:
         widths = math.prod(layer.widths for layer in self.layers)
@@ -88,7 +92,7 @@ class Frame:
         """For rows of y: those of x, and the log determinant of dx / dy at each."""
         x, log_determinants = np.empty(y.shape), np.empty(len(y))
         _map_rows(self.packed, np.ascontiguousarray(y, dtype=float), x, log_determinants, self.make_work())
-        return x, log_determinants + sum(layer.log_volume for layer in self.layers)
+        return x, log_determinants + self.log_volume
 
 
 @view

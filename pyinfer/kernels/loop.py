@@ -4,7 +4,7 @@ import math
 
 from numpy.random import Generator
 
-from pyinfer.engine.density import STOP, TRANSITIONS
+from pyinfer.engine.density import STOP, TRANSITIONS, Density
 from pyinfer.engine.frame import whiten
 from pyinfer.engine.jit import inline, jit
 from pyinfer.engine.point import (
@@ -26,8 +26,8 @@ from pyinfer.kernels.move import HMC, INDEPENDENCE, NUTS, Hmc, Independence, Nut
 from pyinfer.kernels.nuts import nuts_transition
 from pyinfer.parameters import Array
 
-STATISTICS = (*Transition._fields[:-1], "lp", "step_size")
-ACCEPTANCE, ENERGY, ENERGY_ERROR, STEPS, DEPTH, DIVERGING, LP, STEP_SIZE = range(len(STATISTICS))
+STATISTICS = (*Transition._fields[:-1], "lp", "step_size", "mode")
+ACCEPTANCE, ENERGY, ENERGY_ERROR, STEPS, DEPTH, DIVERGING, LP, STEP_SIZE, MODE = range(len(STATISTICS))
 
 
 @jit
@@ -48,8 +48,7 @@ def advance(
     """
     main, backup, (backup_share, tune_to, max_step) = kernel[0], kernel[1], (kernel[2, 0], kernel[2, 1], kernel[2, 2])
     if not is_resumed:
-        log_determinant = whiten(space.frame, point[X], point[X_GRADIENT], point[Y], point[GRADIENT], space.work)
-        point[LOG_DENSITY, 0] = point[MODEL_LOG_DENSITY, 0] + log_determinant
+        enter(space, point)
         point[LACKS_GRADIENT, 0] = main[0] == INDEPENDENCE or backup[0] == INDEPENDENCE
     main_step, reversals, previous_miss = main[1], 0, 0.0
     for row in range(len(draws)):
@@ -57,20 +56,14 @@ def advance(
             return
         on_backup = backup_share > 0.0 and rng.random() < backup_share
         move, step = (backup, backup[1]) if on_backup else (main, main_step)
-        transition = _transition(space, move, step, point, scratch, rng)
-
-        copy(draws[row, : point.shape[1]], point[X])
+        made = transition(space, move, step, point, scratch, rng)
+        record(space.density, point, made, move, step, draws[row], statistics[row])
         if len(gradients):
             copy(gradients[row], point[X_GRADIENT])
-        for column in range(LP):
-            statistics[row, column] = transition[column]
-        statistics[row, LP] = point[MODEL_LOG_DENSITY, 0]
-        statistics[row, STEP_SIZE] = 1.0 if move[0] == INDEPENDENCE else step
-        space.density.counters[TRANSITIONS] += 1
 
         if tune_to > 0.0 and not on_backup:
             # Robbins-Monro with Kesten's rule: the gain falls only once the step brackets its goal.
-            miss = transition.accuracy - tune_to
+            miss = made.accuracy - tune_to
             if miss * previous_miss < 0.0:
                 reversals += 1
             previous_miss = miss
@@ -78,7 +71,23 @@ def advance(
 
 
 @inline
-def _transition(space: Space, move: Array, step: float, point: Array, scratch: Scratch, rng: Generator) -> Transition:
+def enter(space: Space, point: Array) -> None:
+    """Fill in the point's whitened rows from its others."""
+    log_determinant = whiten(space.frame, point[X], point[X_GRADIENT], point[Y], point[GRADIENT], space.work)
+    point[LOG_DENSITY, 0] = point[MODEL_LOG_DENSITY, 0] + log_determinant
+
+
+@inline
+def record(density: Density, point: Array, made: Transition, move: Array, step: float, draw: Array, row: Array) -> None:
+    copy(draw[: point.shape[1]], point[X])
+    for column in range(LP):
+        row[column] = made[column]
+    row[LP], row[STEP_SIZE] = point[MODEL_LOG_DENSITY, 0], 1.0 if move[0] == INDEPENDENCE else step
+    density.counters[TRANSITIONS] += 1
+
+
+@inline
+def transition(space: Space, move: Array, step: float, point: Array, scratch: Scratch, rng: Generator) -> Transition:
     """`move` is a row of `Kernel.pack`."""
     needs_gradient = move[0] == HMC or move[0] == NUTS
     if needs_gradient and point[LACKS_GRADIENT, 0]:

@@ -40,6 +40,7 @@ class Independence(NamedTuple):
 Move = Walk | Hmc | Nuts | Independence
 MOVES = {Walk: "random walk", Hmc: "hmc", Nuts: "nuts", Independence: "independence"}
 WALK, HMC, NUTS, INDEPENDENCE = range(len(MOVES))
+KERNEL_ROWS, KERNEL_COLUMNS = 3, 1 + len(Hmc._fields)
 
 
 class Kernel(NamedTuple):
@@ -57,7 +58,7 @@ class Kernel(NamedTuple):
 
     def pack(self) -> Array:
         """For compiled code: a row of each move's kind and fields, and one for the rest."""
-        rows = np.zeros((3, 1 + len(Hmc._fields)))
+        rows = np.zeros((KERNEL_ROWS, KERNEL_COLUMNS))
         for row, move in enumerate([self.main, self.backup or self.main]):
             rows[row, : 1 + len(move)] = list(MOVES).index(type(move)), *move
         rows[2, :3] = self[2:]

@@ -7,6 +7,7 @@ import numpy as np
 from pyinfer.engine.pointers import as_matrix, cached_density
 from pyinfer.engine.vectors import pack, part
 from pyinfer.parameters import Array
+from pyinfer.science import constants
 from pyinfer.target import Target
 
 
@@ -32,3 +33,4 @@ class GaussianModel:
         self.source: dict[str, Any] = {}
         data = pack(self.mean, np.linalg.inv(self.covariance))
         self.target = Target(gaussian_density, names=["omega_m", "h"], data=data)
+        self.target.density.left_out_constant = constants.of_normals(np.linalg.cholesky(self.covariance).diagonal())

@@ -18,7 +18,7 @@ from pyinfer.engine.jit import inline
 from pyinfer.engine.pointers import as_matrix, cached_density
 from pyinfer.engine.vectors import add_rows, fill, multiply, part
 from pyinfer.parameters import Array, Parameter
-from pyinfer.science import hubble, tripp
+from pyinfer.science import constants, hubble, tripp
 from pyinfer.science.expansion import SPEED_OF_LIGHT
 from pyinfer.science.readers.lightcurves import LightCurves
 from pyinfer.science.systematics import split_systematics
@@ -146,3 +146,6 @@ class LightCurveModel:
         packed = self.diagram.pack(design[:0], free_h0, design.T, self.trends.T, self.table, np.zeros_like(self.trends))
         self.target = Target(lightcurve_density, names=tripp.parameters(self.diagram.kind, free_h0, own), data=packed)
         self.target.density.cost = design.size / 2000
+        sds = [SIGMA_SD, *[POPULATION_SD] * (CORRELATION - MEAN_X1), *np.ones(modes.shape[1] + 3 * data.z.size)]
+        own_constant = constants.of_normals(sds) + 3 * constants.FOLDED  # sigma_int and the two spreads
+        self.target.density.left_out_constant = own_constant + tripp.prior_constant(self.target.parameters, free_h0)

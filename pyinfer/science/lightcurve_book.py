@@ -12,7 +12,7 @@ from pyinfer.engine.pointers import cached_density
 from pyinfer.engine.vectors import part
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array
-from pyinfer.science import hubble, tripp
+from pyinfer.science import constants, hubble, tripp
 from pyinfer.science.readers.lightcurves import LightCurves
 from pyinfer.science.readers.supernovae import NO_SYSTEMATICS
 from pyinfer.target import Target
@@ -79,3 +79,5 @@ class BookModel:
             self.rows if self.variances.size else self.rows.T @ self.rows, z.size, self.variances
         )
         self.target = Target(book_density, names=tripp.parameters(self.diagram.kind, free_h0, []), data=packed)
+        own = constants.of_normals(np.ones(z.size)) + GAMMA_SHAPE * math.log(GAMMA_RATE) - math.lgamma(GAMMA_SHAPE)
+        self.target.density.left_out_constant = own + tripp.prior_constant(self.target.parameters, free_h0)

@@ -15,6 +15,7 @@ from pyinfer.engine.jit import inline
 from pyinfer.engine.pointers import as_matrix, cached_density
 from pyinfer.engine.vectors import pack, part
 from pyinfer.parameters import Array, Parameter
+from pyinfer.science import constants
 from pyinfer.science.readers.radon import Homes
 from pyinfer.science.reduction import compress
 from pyinfer.target import Target
@@ -106,6 +107,14 @@ class RadonModel:
         settings = [self.pooling, self.has_uranium, self.basement_sd, self.group.size]
         packed = pack(settings, self.counts, *self.means, self.within)
         self.target = Target(radon_density, names=names, data=packed, derive=_derive_intercepts)
+        self.target.density.left_out_constant = self._constant()
+
+    def _constant(self) -> float:
+        is_fixed = self.pooling == FIXED
+        intercepts = [PRIOR_SD if is_fixed else 1.0] * self.counts.size + ([] if is_fixed else [PRIOR_SD])
+        effects = [self.basement_sd, PRIOR_SD][: self.covariates.shape[1]]
+        scales = (1 if is_fixed else 2) * (constants.of_normals(PRIOR_SD) + constants.FOLDED)
+        return constants.of_normals([*intercepts, *effects, *np.ones(self.group.size)]) + scales
 
     def expected(self, values: Array) -> Array:
         """The mean log radon of each home, for rows of the target's constrained and derived values."""

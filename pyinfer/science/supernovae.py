@@ -12,7 +12,7 @@ from pyinfer.engine.pointers import cached_density
 from pyinfer.engine.vectors import part
 from pyinfer.errors import InputError
 from pyinfer.parameters import Array, Parameter
-from pyinfer.science import hubble
+from pyinfer.science import constants, hubble
 from pyinfer.science.expansion import MAGNITUDES_PER_LOG, SPEED_OF_LIGHT, distance_modulus
 from pyinfer.science.readers.supernovae import Moduli, jla_binned
 from pyinfer.science.reduction import compress
@@ -80,6 +80,10 @@ class SupernovaModel:
         names = [OMEGA_M, *EXTRA[self.diagram.kind], H if self.fits_h else OFFSET]
         packed = self.diagram.pack(self.triangle.T @ self.triangle, self.fits_h)
         self.target = Target(supernova_density, names=names, data=packed)
+        sds = data.cholesky if data.cholesky.ndim == 1 else data.cholesky.diagonal()
+        self.target.density.left_out_constant = constants.of_normals(sds) + constants.of_flat_priors(names)
+        if not self.fits_h:
+            self.target.density.no_evidence = "magnitude_offset has a flat prior with no bounds, which is improper"
         self._without_priors = Target(supernova_density, len(names), data=packed)
 
     def _h_is_inside_its_prior(self) -> bool:

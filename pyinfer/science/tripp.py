@@ -6,13 +6,14 @@ A model's vector begins with the cosmology, then M, alpha, beta, delta_M and sig
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from pyinfer.engine.jit import inline
 from pyinfer.engine.vectors import part
 from pyinfer.parameters import Array, Parameter
-from pyinfer.science import hubble
+from pyinfer.science import constants, hubble
 from pyinfer.science.expansion import MAGNITUDES_PER_LOG
 from pyinfer.science.readers.lightcurves import LightCurves
 
@@ -39,6 +40,11 @@ def parameters(kind: int, free_h0: bool, own: list[Parameter]) -> list[Parameter
         *own,
         *([Parameter("H0", lower=0.0, unit="km/s/Mpc")] if free_h0 else []),
     ]
+
+
+def prior_constant(parameters: Sequence[Parameter], free_h0: bool) -> float:
+    """Of the effects, H0, and all that have two bounds."""
+    return constants.of_normals([*PRIOR_SDS, H0_SD] if free_h0 else PRIOR_SDS) + constants.of_flat_priors(parameters)
 
 
 def about_h0(free_h0: bool) -> dict[str, str]:

@@ -22,6 +22,9 @@ class LogDensity(ABC):
     # Roughly the microseconds of one call. Warm-up weighs its own arithmetic against this and never against a clock,
     # so that draws depend on the seed alone.
     cost: float
+    # What it lacks of the log of prior times likelihood; or else why there is no evidence.
+    left_out_constant: float = 0.0
+    no_evidence: str = ""
 
     @abstractmethod
     def open(self, dim: int, on_error: Callable[[DensityError], None]) -> Handle:

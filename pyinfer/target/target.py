@@ -3,6 +3,7 @@
 import math
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -146,6 +147,14 @@ class Target:
     def log_prob(self, x: ArrayLike) -> float:
         return self._evaluator.log_prob(x)
 
+    def log_probs(self, points: Array) -> Array:
+        """At each row, for points that no chain chose: -inf wherever the density is undefined, or raises."""
+        values = np.full(len(points), -np.inf)
+        for row, x in enumerate(points):
+            with suppress(DensityError):
+                values[row] = self.log_prob(x)
+        return np.where(np.isnan(values), -np.inf, values)
+
     def log_prob_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
         return self._evaluator.log_prob_and_grad(x)
 
@@ -173,6 +182,13 @@ class Target:
             raise InputError(f"bad start: the {what} at {self.constrain(x)}")
         advice = self.density.explain_rejection(x) or "give `initial` or `bounds`"
         raise InputError(f"bad start: the {what} at {START_ATTEMPTS} random points; {advice}")
+
+    def scatter(self, rng: Generator, count: int, width: float, around: Array | None = None) -> Array:
+        """Points all over the start region, made `width` times as wide. Starts that a user chose are its centres."""
+        if self._draw_start is not None:
+            return width * np.reshape([self._draw_start(rng) for _ in range(count)], (count, self.dim))
+        offsets = rng.uniform(-width * START_REACH, width * START_REACH, (count, self.dim))
+        return offsets if around is None else offsets + around[np.arange(count) % len(around)]
 
     def constrain(self, x: ArrayLike) -> Array:
         """Constrained and derived values, along the last axis."""

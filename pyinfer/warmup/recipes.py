@@ -9,21 +9,32 @@ from numpy.typing import ArrayLike
 
 from pyinfer.errors import InputError
 from pyinfer.kernels.move import MAX_TREE_DEPTH, Hmc, Nuts
-from pyinfer.limits import check_count, check_limit
+from pyinfer.limits import MAX_SEARCH_EFFORT, MAX_SEARCH_WIDTH, check_count, check_limit
 from pyinfer.warmup import learning, plain, shortcuts
+from pyinfer.warmup.modes.stages import find_modes, join_modes
 from pyinfer.warmup.settings import QUARTER_TURN, SETTINGS
 from pyinfer.warmup.state import Stage, State
 
 
-def auto() -> list[Stage]:
-    return [
-        shortcuts.walk_if_noisy,
+def auto(search_width: float = 1.0, search_effort: float = 1.0) -> list[Stage]:
+    """The two options multiply the width of the region that is searched for modes, and the number of starts."""
+    if not (isinstance(search_width, Real) and 0 < search_width <= MAX_SEARCH_WIDTH):
+        raise InputError(f"search_width must be above 0 and at most {MAX_SEARCH_WIDTH:,}, not {search_width!r}")
+    if not (isinstance(search_effort, Real) and 0 <= search_effort <= MAX_SEARCH_EFFORT):
+        raise InputError(f"search_effort must be from 0 to {MAX_SEARCH_EFFORT:,}, not {search_effort!r}")
+    in_one_mode: list[Stage] = [
         shortcuts.survey_mode,
         shortcuts.try_independence,
         learning.reach_typical_set,
         learning.learn_frame,
         learning.choose_move,
         learning.freeze_kernel,
+    ]
+    return [
+        shortcuts.walk_if_noisy,
+        partial(find_modes, width=search_width, effort=search_effort),
+        partial(join_modes, stages=in_one_mode),
+        *in_one_mode,
     ]
 
 

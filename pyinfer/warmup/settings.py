@@ -21,6 +21,44 @@ class Climb(NamedTuple):
     sweep_sds: float = 1.5  # curvature is measured across the bulk, and not just at its peak
 
 
+class Search(NamedTuple):
+    up_to: int = 200  # dimensions; each step of a climb costs their square
+    starts: int = 150  # 0.98 ** 150 is under 5%, so a basin that covers 2% of the region is found 19 times in 20
+    least_thorough: int = 10  # climbs that go nearly to the top; the rest may stop after a step
+    thorough_calls: int = 300  # more are thorough until this many calls are spent, and more for each dimension
+    thorough_calls_per_dimension: int = 5
+    batch: int = 10  # thorough climbs between two looks at the budget
+    trusted_drop: float = 10.0  # "nearly the top": this far below it in log density, and more for each dimension
+    trusted_drop_per_dimension: float = 2.0
+    fractions: tuple[float, ...] = (0.28, 0.59, 0.86)  # of a line to a peak; uneven, so that no period fits them
+    shallow: float = 0.5  # in log density; a chain does not notice a valley of less
+    most_calls: int = 4000  # with one peak in sight, and more for each dimension
+    most_calls_per_dimension: int = 30
+    several_peaks_factor: int = 100  # then only being right matters
+    most_dead_ends: int = 6  # with no peak yet; a funnel has none
+    loose_share: float = 0.1  # of climbs that may end high, but at no peak, before the peaks are distrusted
+    negligible: float = 10.0  # in log mass by a peak's Gaussian, which is rougher in more dimensions
+    negligible_per_dimension: float = 0.5
+    family_margin: float = 0.5  # of the peaks' range, on each side
+    most_modes: int = 128  # five exchangeable components have 120
+    most_peaks: int = 512
+
+
+class Broad(NamedTuple):
+    least_width: float = 2.5  # over the peak's; anything narrower is a tail that the usual kernels reach
+    step: float = 1e-3  # for its curvature
+    negligible: float = 7.0  # in log mass
+    trials: int = 9
+    most_error: float = 0.5  # times sqrt(dim), in the log density that it predicts for its own draws
+
+
+class Modes(NamedTuple):
+    weighing: int = 64  # transitions over all chains; the weights steer jumps, and need not be exact
+    negligible: float = 10.0  # in log mass
+    step: float = 0.8  # of HMC in a peak's own Gaussian, which halves it where it must
+    settling: int = 30  # transitions with jumps, for each chain to forget the mode that it was put in
+
+
 class Survey(NamedTuple):
     ray_sds: tuple[float, ...] = (3.5, 5.0, 6.5, 12.0, 24.0)  # from the bulk's edge to where only a broad part has mass
     always_sds: float = 6.5  # beyond this a ray stays within the starts' range, as a model may take for ever out there
@@ -202,6 +240,9 @@ class RandomWalk(NamedTuple):
 
 class Settings(NamedTuple):
     climb: Climb = Climb()
+    search: Search = Search()
+    broad: Broad = Broad()
+    modes: Modes = Modes()
     survey: Survey = Survey()
     proposals: Proposals = Proposals()
     noise: Noise = Noise()

@@ -10,11 +10,13 @@ from numpy.random import Generator
 from pyinfer.chains import Chains, Window
 from pyinfer.engine.density import TRANSITIONS
 from pyinfer.engine.frame import Frame
+from pyinfer.kernels.jumps import Jumps
 from pyinfer.kernels.loop import DIVERGING
 from pyinfer.kernels.move import Hmc, Kernel, Move, Nuts
 from pyinfer.parameters import Array
 from pyinfer.run import Decision
 from pyinfer.warmup.fit.laplace import NO_SURVEY, Survey
+from pyinfer.warmup.modes.search import Peak
 from pyinfer.warmup.settings import QUARTER_TURN, SETTINGS
 
 
@@ -32,7 +34,11 @@ class State:
     is_gaussian: bool = False  # in the frame
     widest: float = 1.0  # the largest sd in the frame
     left: int = 0  # transitions of each chain, where the schedule is fixed
+    peaks: tuple[Peak, ...] = ()  # where there are modes to join
+    broad: Peak | None = None  # a component around those
     kernel: Kernel | None = None
+    jumps: Jumps | None = None
+    doubts: tuple[str, ...] = ()  # that the draws will not show
     decisions: tuple[Decision, ...] = ()
 
     def decide(self, stage: str, choice: str, reason: str, **changes: Any) -> "State":

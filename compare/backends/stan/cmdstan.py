@@ -100,14 +100,15 @@ class CmdStanProgram:
         seed: int,
         count_gradients: bool = False,
         digits: int = ALL_DIGITS,
+        starts: Array | None = None,
         **settings: Any,
     ) -> Run:
-        """Four chains from the starts that our samplers use with this seed.
+        """Four chains, by default from the starts that our samplers use with this seed.
 
         Counting gradients means writing warm-up out, which a timed run should not have to do.
         """
         wall = time.perf_counter()
-        starts = [self._initial_values(target, target.initial_point(rng)) for rng in chain_generators(seed, 4)]
+        points = [target.initial_point(rng) for rng in chain_generators(seed, 4)] if starts is None else starts
         with TemporaryDirectory() as folder:
             try:
                 fit = self._model.sample(
@@ -115,7 +116,7 @@ class CmdStanProgram:
                     chains=4,
                     parallel_chains=min(4, cpu_count()),
                     seed=seed % 2**31,
-                    inits=starts,
+                    inits=[self._initial_values(target, x) for x in points],
                     iter_sampling=draws,
                     save_warmup=count_gradients,
                     output_dir=folder,

@@ -132,6 +132,8 @@ class StanDensity(LogDensity):
     def __init__(self, model: StanModel) -> None:
         self.model, self.is_thread_safe = model, "STAN_THREADS=true" in model.bridge.model_info()
         self.cost = 0.5 + 0.02 * model.bridge.param_unc_num() + 2e-4 * len(model.program.data_json)
+        sampled = dict.fromkeys(name.partition(".")[0] for name in model.bridge.param_names())
+        self.no_evidence = model.program.lacks_constants(list(sampled))
 
     def open(self, dim: int, on_error: Callable[[DensityError], None]) -> Handle:
         return open_bridge(self.model.bridge)

@@ -65,6 +65,14 @@ class Program:
     def has_functions(self) -> bool:
         return self.code.lstrip().startswith("functions")
 
+    def lacks_constants(self, parameters: Sequence[str]) -> str:
+        """Why the log density may be off by an unknown constant, if it may."""
+        if re.search(r"~|_lup[dm]f\b", self.code):
+            return "`~` and `_lupdf` drop constants; write each term as `target += normal_lpdf(y | mu, sigma)`"
+        priors = " ".join(re.findall(r"_lpdf\s*\(([^|;]*)[|;]", self.code))
+        lacking = [name for name in parameters if not re.search(rf"\b{re.escape(name)}\b", priors)]
+        return f"{lacking[0]} is in no `_lpdf({lacking[0]} | ...)`, so its prior may be improper" if lacking else ""
+
     @cached_property
     def fingerprint(self) -> str:
         return hashlib.sha256((self.code + self.data_json).encode()).hexdigest()

@@ -17,9 +17,10 @@ from pyinfer.errors import DensityError
 from pyinfer.parameters import Array
 from pyinfer.warmup.settings import SETTINGS
 
-CLIMB = SETTINGS.climb
+CLIMB, SEARCH = SETTINGS.climb, SETTINGS.search
 # Rows of the working space.
 STEP, CHANGE, MOVE, SLOPE, BEHIND, MEAN_GRADIENT, WORK_ROWS = range(7)
+STUCK, AT_NEW_PEAK, AT_KNOWN_PEAK = range(3)  # how a climb ends
 
 
 def climb_basin(chain: Chain, is_dry_run: bool = False) -> float:
@@ -44,24 +45,38 @@ def climb_basin(chain: Chain, is_dry_run: bool = False) -> float:
 
 @jit
 def _climb(space: Space, point: Array, trial: Array, root: Array, work: Array, is_dry_run: bool) -> bool:
-    return not is_dry_run and climb(space, point, trial, root, work)
+    return not is_dry_run and climb_to_top(space, point, trial, root, work)
 
 
 @inner
-def climb(space: Space, point: Array, trial: Array, root: Array, work: Array) -> bool:
-    """BFGS with backtracking, from and into `point`. No coordinate leaps much further than earlier steps went."""
+def climb_to_top(space: Space, point: Array, trial: Array, root: Array, work: Array) -> bool:
+    return climb(space, point, trial, root, work, root[:0], 0.0) == AT_NEW_PEAK
+
+
+@inner
+def climb(space: Space, point: Array, trial: Array, root: Array, work: Array, peaks: Array, trusted: float) -> int:
+    """BFGS with backtracking, from and into `point`. No coordinate leaps much further than earlier steps went.
+
+    Each row of `peaks` is a known one's place and height. From `trusted` below it, the climb may be seen to lead there.
+    """
     dim = len(root)
-    probe(space, point, point[Y], 0.0, point[Y], True)
+    if probe(space, point, point[Y], 0.0, point[Y], True) == -math.inf:
+        return STUCK
     for i in range(dim):
         fill(root[i], 0.0)
         root[i, i] = 1.0 / math.sqrt(max(1.0, abs(point[GRADIENT, i])))
-    reach, calls, is_measured = 1.0, 0, False
+    reach, calls, is_measured, next_look = 1.0, 0, False, 1
     while calls < CLIMB.least_calls + CLIMB.calls_per_dimension * dim:
         multiply(root, point[GRADIENT], work[SLOPE])
         gain = dot(work[SLOPE], work[SLOPE])
+        if calls >= next_look or gain < CLIMB.at_mode:
+            nearest = _nearest_above(point, peaks, trusted)
+            if nearest >= 0 and _rises_to(space, point, trial, peaks[nearest], work[MOVE]):
+                return AT_KNOWN_PEAK
+            next_look = 2 * calls if nearest >= 0 else next_look
         if gain < CLIMB.at_mode:
             if is_measured:
-                return True
+                return AT_NEW_PEAK
             is_measured = sweep(space, point, trial, root, work)  # too small a root makes any point look like it
             calls += 2 * dim
             continue
@@ -78,13 +93,42 @@ def climb(space: Space, point: Array, trial: Array, root: Array, work: Array) ->
                 break
             length *= max(CLIMB.most_shrinkage, 0.5 / (1.0 - rise / (length * gain)))  # the top of a parabola
         else:
-            return False
+            return STUCK
         reach, is_measured = max(reach, CLIMB.reach_growth * length * longest), False
         for i in range(dim):
             work[STEP, i] = length * work[SLOPE, i]
         _learn(root, work, point[GRADIENT], trial[GRADIENT])
         copy_point(point, trial)
-    return False
+    return STUCK
+
+
+@inner
+def _nearest_above(point: Array, peaks: Array, trusted: float) -> int:
+    """The nearest peak that the point is not above, or -1 if there is none or it is too high."""
+    nearest, least, height = -1, math.inf, point[LOG_DENSITY, 0]
+    for k in range(len(peaks)):
+        distance = 0.0
+        for i in range(point.shape[1]):
+            distance += (peaks[k, i] - point[Y, i]) ** 2
+        if distance < least and height < peaks[k, -1] + SEARCH.shallow:
+            nearest, least = k, distance
+    return nearest if nearest >= 0 and peaks[nearest, -1] - height < trusted else -1
+
+
+@inner
+def _rises_to(space: Space, point: Array, trial: Array, peak: Array, line: Array) -> bool:
+    """The hill-valley test (Ursem 1999): whether the density rises all along the line to the peak."""
+    for i in range(line.size):
+        line[i] = peak[i] - point[Y, i]
+    if dot(line, point[GRADIENT]) < -SEARCH.shallow:
+        return False
+    highest = point[LOG_DENSITY, 0]
+    for fraction in SEARCH.fractions:
+        height = probe(space, trial, point[Y], fraction, line, False)
+        if not highest - SEARCH.shallow < height < peak[-1] + SEARCH.shallow:
+            return False
+        highest = max(highest, height)
+    return True
 
 
 @inner

@@ -13,7 +13,7 @@ from pyinfer.engine.vectors import add_rows, copy, dot, fill, multiply
 from pyinfer.errors import DensityError
 from pyinfer.kernels.independence import proposal_energy
 from pyinfer.parameters import Array
-from pyinfer.warmup.fit.climb import MEAN_GRADIENT, MOVE, SLOPE, WORK_ROWS, climb, probe, sweep
+from pyinfer.warmup.fit.climb import MEAN_GRADIENT, MOVE, SLOPE, WORK_ROWS, climb_to_top, probe, sweep
 from pyinfer.warmup.fit.metric import frame_from_root
 from pyinfer.warmup.settings import SETTINGS
 
@@ -68,7 +68,7 @@ def _survey(space: Space, starts: Array, rays: Array, center: Array, roots: Arra
     if len(starts) == 0:
         return NO_ONE_MODE
     copy(mode[Y], starts[0])
-    if not (climb(space, mode, trial, root, work) and sweep(space, mode, trial, root, work)):
+    if not (climb_to_top(space, mode, trial, root, work) and sweep(space, mode, trial, root, work)):
         return NO_ONE_MODE
     multiply(root, work[MEAN_GRADIENT], work[SLOPE])
     fill(work[MOVE], 0.0)
@@ -92,7 +92,7 @@ def _survey(space: Space, starts: Array, rays: Array, center: Array, roots: Arra
         return tails
     for start in starts[1:]:
         copy(other[Y], start)
-        if not (climb(space, other, trial, roots[1], work) and _is_same_mode(mode, other, root)):
+        if not (climb_to_top(space, other, trial, roots[1], work) and _is_same_mode(mode, other, root)):
             return NO_ONE_MODE
     return tails
 

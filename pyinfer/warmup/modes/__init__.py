@@ -1,0 +1,1 @@
+"""Finding a posterior's modes, and giving each its own frame and kernel."""
