@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 import pyinfer
-from benchmarks.multimodal import SHAPES, Multimodal
+from benchmarks.multimodal import NEEDLE, SHAPES, Multimodal
 from pyinfer.diagnostics import mcse_of_mean
 from pyinfer.run import Run
 
@@ -29,7 +29,7 @@ if __name__ == "__main__":
     seeds = int(sys.argv[1]) if sys.argv[1:] else 20
     print("| Posterior | Right | Warned | Wrong, unwarned | Calls | Worst log Z error | Within 2 errors |")
     print("|---" * 7 + "|")
-    for name, make in SHAPES.items():
+    for name, make in (SHAPES | NEEDLE).items():
         if sys.argv[2:] and not any(word in name for word in sys.argv[2:]):
             continue
         posterior, counts, calls, found = Multimodal(make()), Counter[str](), [], []

@@ -134,7 +134,9 @@ SHAPES: dict[str, Callable[[], list[Component]]] = {
         _round(0.4, [0.5, -1.5, -1, 0], 0.12, bend=-0.7),
     ],
     "heavy tails, 6-d": lambda: [_round(0.7, [1.5] * 6, 0.1, degrees=7), _round(0.3, [-1] * 6, 0.2, degrees=7)],
-    "spike in a slab, 3-d": lambda: [_round(0.5, [0.2] * 3, 0.02), _round(0.5, [0] * 3, 1.0)],
+    "spike in a slab, 3-d": lambda: [_round(0.5, [0.03] * 3, 0.02), _round(0.5, [0] * 3, 1.0)],
     "spike in a slab, 25-d": lambda: [_round(0.3, [0] * 25, 0.1), _round(0.7, [0] * 25, 1.0)],
     "overlapping, 2-d": lambda: [_round(0.6, [-1, 0], 0.45), _round(0.4, [1, 0], 0.3)],
 }
+# No climb leads to this spike, whose basin is a ten-thousandth of the start region, so the search promises nothing.
+NEEDLE = {"needle beside a peak, 3-d": lambda: [_round(0.5, [0.2] * 3, 0.02), _round(0.5, [0] * 3, 1.0)]}

@@ -29,10 +29,10 @@ from pyinfer.progress import Progress, in_background
 from pyinfer.run import Run, Seconds
 from pyinfer.target import Target
 from pyinfer.warmup.approach import ABANDONMENT
-from pyinfer.warmup.fit.climb import climb_basin
 from pyinfer.warmup.fit.laplace import survey
 from pyinfer.warmup.modes.search import Climber
 from pyinfer.warmup.recipes import RECIPES
+from pyinfer.warmup.settings import SETTINGS
 from pyinfer.warmup.state import Stage, State, run_stages
 
 _core_count = cache(cpu_count)
@@ -208,10 +208,10 @@ def _load_kernels(pool: Chains, start: Array, sampler: str, quietly: bool) -> No
     frame, nothing = Frame.linear(start.copy(), np.ones(pool.dim)), np.empty((0, pool.dim))
     pool.members[0].advance(Plan(frame, Kernel(Walk(1.0)).pack()), nothing, nothing, nothing)
     frame.whitened(nothing, nothing)
-    climb_basin(pool.members[0], is_dry_run=True)
+    if pool.dim <= SETTINGS.search.up_to:
+        Climber(pool.members[0]).climb(nothing, [], is_thorough=True)
     if sampler == "auto":
         survey(pool.members[0], np.empty((0, 1)))
-        Climber(pool.members[0]).climb(nothing, [], is_thorough=True)
         frame.to_model(nothing)
     pool.target.constrain(start)
 

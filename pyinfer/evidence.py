@@ -19,6 +19,7 @@ from pyinfer.target import Target
 
 WANTED_ERROR, MOST_DOUBLINGS = 0.025, 4  # four errors are then under 0.1, which no reading of a Bayes factor turns on
 LEAST_DRAWS = 500
+ROUNDING = 1e-6  # all the error that is left where the fit is exact
 
 
 @dataclass(frozen=True)
@@ -89,4 +90,4 @@ def bridge(at_draws: Array, at_proposals: Array) -> Evidence:
     if not (np.isfinite(at_proposals).any() and ours.mean() > 0):
         return Evidence(math.nan, math.inf)
     of_draws = mcse_of_mean(ours) / ours.mean() if np.ptp(ours) > 1e-12 else 0.0
-    return Evidence(value, math.hypot(of_draws, theirs.std() / theirs.mean() / math.sqrt(theirs.size)))
+    return Evidence(value, math.hypot(of_draws, theirs.std() / theirs.mean() / math.sqrt(theirs.size), ROUNDING))

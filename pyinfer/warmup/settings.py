@@ -19,6 +19,8 @@ class Climb(NamedTuple):
     most_shrinkage: float = 0.1  # in one backtrack, as a parabola through a wild value cannot be trusted
     reach_growth: float = 3.0  # no step is longer than this times the longest so far, so it stays where models work
     sweep_sds: float = 1.5  # curvature is measured across the bulk, and not just at its peak
+    spike_factor: float = 3.0  # a drop across it of this many times what the gradients imply shows a narrower peak
+    spike_shrinkage: float = 0.3
 
 
 class Search(NamedTuple):

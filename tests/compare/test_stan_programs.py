@@ -8,7 +8,8 @@ import pytest
 import compare
 import pyinfer
 from compare.rows.registry import find_row
-from tests.helpers import CASES, EXAMPLES, start
+from pyinfer.diagnostics import mcse_of_mean
+from tests.helpers import CASES, EXAMPLES, Z, start
 
 
 @pytest.fixture
@@ -90,10 +91,23 @@ def test_a_narrow_posterior_far_from_zero(tmp_path, sd):
     assert study.record.runs["stan-diag"].ess > 400
 
 
-@pytest.mark.parametrize("sampler", ["auto", "nuts"])
-def test_mirror_modes_are_not_hidden(sampler):
+@pytest.mark.parametrize("seed", range(5))
+def test_auto_samples_mirror_modes_equally(seed):
+    run = pyinfer.sample(compare.stan_problem(CASES / "mirror.stan", CASES / "mirror.json").target, seed=seed)
+    is_ordered = 1.0 * (run["k1"] < run["k2"])
+    assert abs(is_ordered.mean() - 0.5) < Z * mcse_of_mean(is_ordered)
+
+
+@pytest.mark.slow
+def test_a_narrow_mode_that_stan_misses():
+    assert compare.against_stan(
+        compare.stan_problem(CASES / "two_modes.stan"), ["auto", "nuts"], repeats=1
+    ).verdicts == {"auto": "agree", "nuts": "disagree", "stan-diag": "disagree", "stan-dense": "disagree"}
+
+
+def test_nuts_does_not_hide_mirror_modes():
     """Four independent chains all fall in one of two equal modes one time in eight, with Stan as with us."""
     target, seeds = compare.stan_problem(CASES / "mirror.stan", CASES / "mirror.json").target, 40
-    runs = [pyinfer.sample(target, sampler, seed=seed, draws=200, check=False) for seed in range(seeds)]
+    runs = [pyinfer.sample(target, "nuts", seed=seed, draws=200, check=False) for seed in range(seeds)]
     in_one_mode = sum(np.ptp(1 * (run["k1"] < run["k2"])) == 0 for run in runs)
     assert in_one_mode <= seeds / 8 + 3 * np.sqrt(seeds * 7 / 64)

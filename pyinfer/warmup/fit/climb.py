@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from pyinfer.chains import Chain
+from pyinfer.engine.density import EVALUATIONS, STOP
 from pyinfer.engine.frame import Frame
 from pyinfer.engine.jit import inner, jit
 from pyinfer.engine.point import GRADIENT, LOG_DENSITY, MODEL_LOG_DENSITY, Space, X, Y, copy_point, evaluate
@@ -23,7 +24,7 @@ STEP, CHANGE, MOVE, SLOPE, BEHIND, MEAN_GRADIENT, WORK_ROWS = range(7)
 STUCK, AT_NEW_PEAK, AT_KNOWN_PEAK = range(3)  # how a climb ends
 
 
-def climb_basin(chain: Chain, is_dry_run: bool = False) -> float:
+def climb_basin(chain: Chain) -> float:
     """The highest log density that a climb from the chain's point reaches. The chain follows only to a true mode.
 
     A climb that ends nowhere may have gone down a funnel's neck, from which a chain would not come back.
@@ -32,20 +33,28 @@ def climb_basin(chain: Chain, is_dry_run: bool = False) -> float:
     if dim > CLIMB.up_to:
         return -math.inf
     space, top = chain.space(Frame.identity(dim)), chain.scratch.points[0]
-    top[Y] = chain.point[X]
-    is_mode = _climb(space, top, chain.scratch.points[1], np.empty((dim, dim)), np.empty((WORK_ROWS, dim)), is_dry_run)
+    room = chain.scratch.points, np.empty((dim, dim)), np.empty((WORK_ROWS, dim))
+    _, outcome = climb_each(space, chain.point[X, None], np.empty((0, dim + 1)), 0.0, math.inf, *room)
     try:
         chain.check()
     except DensityError:  # a line search looks further out than a chain need ever go
         return -math.inf
-    if is_mode:
+    if outcome == AT_NEW_PEAK:
         chain.point[:] = top
     return float(top[MODEL_LOG_DENSITY, 0])
 
 
 @jit
-def _climb(space: Space, point: Array, trial: Array, root: Array, work: Array, is_dry_run: bool) -> bool:
-    return not is_dry_run and climb_to_top(space, point, trial, root, work)
+def climb_each(
+    space: Space, starts: Array, peaks: Array, trusted: float, most: float, points: Array, root: Array, work: Array
+) -> tuple[int, int]:
+    """Until a climb leads elsewhere than to `peaks`, or the calls pass `most`. Returns how many, and the outcome."""
+    for index in range(len(starts)):
+        copy(points[0, Y], starts[index])
+        outcome = climb(space, points[0], points[1], root, work, peaks, trusted)
+        if outcome != AT_KNOWN_PEAK or space.density.counters[STOP] or space.density.counters[EVALUATIONS] > most:
+            return index + 1, outcome
+    return len(starts), AT_KNOWN_PEAK
 
 
 @inner
@@ -143,8 +152,16 @@ def sweep(space: Space, mode: Array, trial: Array, root: Array, work: Array) -> 
     for axis in range(len(root)):
         behind = probe(space, trial, mode[Y], -CLIMB.sweep_sds, root[axis], True)
         copy(work[BEHIND], trial[GRADIENT])
-        if min(behind, probe(space, trial, mode[Y], CLIMB.sweep_sds, root[axis], True)) == -math.inf:
+        ahead = probe(space, trial, mode[Y], CLIMB.sweep_sds, root[axis], True)
+        if min(behind, ahead) == -math.inf:
             return False
+        # Gradients at the two ends know nothing of a spike between them, but the values do.
+        implied = CLIMB.sweep_sds / 4 * (dot(root[axis], work[BEHIND]) - dot(root[axis], trial[GRADIENT]))
+        if mode[LOG_DENSITY, 0] - (behind + ahead) / 2 > CLIMB.spike_factor * (abs(implied) + 1.0):
+            for i in range(len(root)):
+                root[axis, i] *= CLIMB.spike_shrinkage
+            is_concave = False
+            continue
         for i in range(len(root)):
             curve = work[BEHIND, i] + trial[GRADIENT, i] - 2.0 * mode[GRADIENT, i]
             work[MEAN_GRADIENT, i] += curve / (2.0 * CLIMB.sweep_sds**2)

@@ -8,14 +8,12 @@ import numpy as np
 from numpy.random import Generator
 
 from pyinfer.chains import Chain
-from pyinfer.engine.density import EVALUATIONS, STOP
+from pyinfer.engine.density import EVALUATIONS
 from pyinfer.engine.frame import Frame
-from pyinfer.engine.jit import jit
-from pyinfer.engine.point import LOG_DENSITY, Space, X, Y
-from pyinfer.engine.vectors import copy
+from pyinfer.engine.point import LOG_DENSITY, X
 from pyinfer.errors import DensityError
 from pyinfer.parameters import Array
-from pyinfer.warmup.fit.climb import AT_KNOWN_PEAK, AT_NEW_PEAK, STUCK, WORK_ROWS, climb
+from pyinfer.warmup.fit.climb import AT_NEW_PEAK, STUCK, WORK_ROWS, climb_each
 from pyinfer.warmup.fit.metric import frame_from_root
 from pyinfer.warmup.settings import SETTINGS
 
@@ -124,7 +122,9 @@ class Climber:
         dim, points = len(self._root), self._chain.scratch.points
         known = np.array([[*peak.center, peak.height] for peak in peaks]).reshape(-1, dim + 1)
         trusted = SEARCH.trusted_drop + SEARCH.trusted_drop_per_dimension * dim if is_thorough else math.inf
-        result = _climb_each(self._space, starts, known, trusted, self._spent + most, points, self._root, self._work)
+        result = climb_each(
+            self._space, starts, known, trusted, self._spent + float(most), points, self._root, self._work
+        )
         self.height = points[0, LOG_DENSITY, 0]
         try:
             self._chain.check()
@@ -135,15 +135,3 @@ class Climber:
 
     def peak(self) -> Peak:
         return Peak(self._chain.scratch.points[0, X].copy(), self.height, self._root.copy())
-
-
-@jit
-def _climb_each(
-    space: Space, starts: Array, peaks: Array, trusted: float, most: float, points: Array, root: Array, work: Array
-) -> tuple[int, int]:
-    for index in range(len(starts)):
-        copy(points[0, Y], starts[index])
-        outcome = climb(space, points[0], points[1], root, work, peaks, trusted)
-        if outcome != AT_KNOWN_PEAK or space.density.counters[STOP] or space.density.counters[EVALUATIONS] > most:
-            return index + 1, outcome
-    return len(starts), AT_KNOWN_PEAK
