@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -54,6 +55,14 @@ class Evaluator:
 
     def log_prob(self, x: ArrayLike) -> float:
         return self._evaluate(x, _NO_GRADIENT)
+
+    def log_probs(self, points: Array) -> Array:
+        """At each row, for points that no chain chose: -inf wherever the density is undefined, or raises."""
+        values = np.full(len(points), -np.inf)
+        for row, x in enumerate(points):
+            with suppress(DensityError):
+                values[row] = self.log_prob(x)
+        return np.where(np.isnan(values), -np.inf, values)
 
     def log_prob_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
         if not self.density.has_gradient:

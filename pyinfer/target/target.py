@@ -3,7 +3,6 @@
 import math
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -148,12 +147,7 @@ class Target:
         return self._evaluator.log_prob(x)
 
     def log_probs(self, points: Array) -> Array:
-        """At each row, for points that no chain chose: -inf wherever the density is undefined, or raises."""
-        values = np.full(len(points), -np.inf)
-        for row, x in enumerate(points):
-            with suppress(DensityError):
-                values[row] = self.log_prob(x)
-        return np.where(np.isnan(values), -np.inf, values)
+        return self._evaluator.log_probs(points)
 
     def log_prob_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
         return self._evaluator.log_prob_and_grad(x)

@@ -55,8 +55,12 @@ class Broad(NamedTuple):
 
 
 class Modes(NamedTuple):
-    weighing: int = 64  # transitions over all chains; the weights steer jumps, and need not be exact
-    negligible: float = 10.0  # in log mass
+    watching: int = 320  # transitions over all chains, after warm-up in a mode
+    looks: int = 16  # at each chain in that time, to see which basin it is in
+    free_crossing: float = 0.15  # of those that find it in another, above which the peaks need no jumps between them
+    careful_step: float = 0.35  # of NUTS in a frame that was fitted to few draws, and never tried
+    importance_draws: int = 128  # for a mode's weight, which steers jumps and need not be exact
+    most_loss: float = 5.0  # in log mass, below that of the peak's Gaussian; so a poor frame cannot lose a mode
     step: float = 0.8  # of HMC in a peak's own Gaussian, which halves it where it must
     settling: int = 30  # transitions with jumps, for each chain to forget the mode that it was put in
 

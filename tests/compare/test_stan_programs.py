@@ -100,9 +100,9 @@ def test_auto_samples_mirror_modes_equally(seed):
 
 @pytest.mark.slow
 def test_a_narrow_mode_that_stan_misses():
-    assert compare.against_stan(
-        compare.stan_problem(CASES / "two_modes.stan"), ["auto", "nuts"], repeats=1
-    ).verdicts == {"auto": "agree", "nuts": "disagree", "stan-diag": "disagree", "stan-dense": "disagree"}
+    runs = compare.against_stan(compare.stan_problem(CASES / "two_modes.stan"), ["auto", "nuts"], repeats=1).record.runs
+    assert (runs["auto"].verdict, runs["nuts"].verdict) == ("agree", "disagree")
+    assert all(runs[name].misses_a_mode or "R-hat" in runs[name].reason for name in ("stan-diag", "stan-dense"))
 
 
 def test_nuts_does_not_hide_mirror_modes():

@@ -36,10 +36,17 @@ class Peak(NamedTuple):
         return frame_from_root(self.center, self.root) or Frame.linear(self.center, np.hypot.reduce(self.root))
 
 
+class DeadEnd(NamedTuple):
+    """A climb that stopped short of any peak, as down a funnel or at a wall."""
+
+    start: Array
+    height: float
+
+
 @dataclass
 class Findings:
     peaks: list[Peak] = field(default_factory=list)
-    dead_ends: list[float] = field(default_factory=list)  # the heights at which climbs stopped short of any peak
+    dead_ends: list[DeadEnd] = field(default_factory=list)
     starts: int = 0
     is_unfinished: bool = False  # new peaks that matter were still turning up
 
@@ -48,18 +55,17 @@ class Findings:
         if len(self.peaks) < 2:
             return self.peaks
         ranked = sorted(self.peaks, key=lambda peak: -peak.log_mass)
-        least = ranked[0].log_mass - _margin(ranked[0].center.size)
+        least = ranked[0].log_mass - negligible_log_mass(ranked[0].center.size)
         return [peak for peak in ranked if peak.log_mass > least]
 
-    @property
-    def has_loose_ends(self) -> bool:
-        """Whether many climbs led as high as the peaks but to none, as down a funnel or into a wall."""
+    def loose_ends(self) -> list[DeadEnd]:
+        """The dead ends that are about as high as the best peak, highest first."""
         best = max(self.peaks, key=lambda peak: peak.height)
-        high = sum(height > best.height - _margin(best.center.size) for height in self.dead_ends)
-        return high > SEARCH.loose_share * self.starts
+        high = [end for end in self.dead_ends if end.height > best.height - negligible_log_mass(best.center.size)]
+        return sorted(high, key=lambda end: -end.height)
 
 
-def _margin(dim: int) -> float:
+def negligible_log_mass(dim: int) -> float:
     return SEARCH.negligible + SEARCH.negligible_per_dimension * dim
 
 
@@ -84,7 +90,7 @@ def search(chain: Chain, starts: Array, effort: float = 1.0) -> Findings:
         used, outcome = climber.climb(batch, found.peaks, is_thorough, limit)
         found.starts += used
         if outcome == STUCK and climber.height > -math.inf:
-            found.dead_ends.append(climber.height)
+            found.dead_ends.append(DeadEnd(batch[used - 1], climber.height))
         elif outcome == AT_NEW_PEAK:
             found.peaks.append(peak := climber.peak())
             weighty = found.weighty()

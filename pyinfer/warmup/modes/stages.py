@@ -5,19 +5,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
-from pyinfer.chains import Tuned
+from pyinfer.chains import Tuned, Window
 from pyinfer.engine.frame import Frame
 from pyinfer.engine.mixture import Mixture, log_gaussian
 from pyinfer.engine.point import X
 from pyinfer.kernels.jumps import Jumps
-from pyinfer.kernels.loop import LP
-from pyinfer.kernels.move import Hmc, Kernel
+from pyinfer.kernels.move import Hmc, Independence, Kernel, Nuts
 from pyinfer.parameters import Array
-from pyinfer.warmup.fit.climb import AT_KNOWN_PEAK
+from pyinfer.warmup.approach import refit
 from pyinfer.warmup.modes.broad import broad_component
-from pyinfer.warmup.modes.search import Climber, Findings, Peak, search
+from pyinfer.warmup.modes.search import Climber, DeadEnd, Findings, Peak, negligible_log_mass, search
 from pyinfer.warmup.settings import QUARTER_TURN, SETTINGS
 from pyinfer.warmup.state import Stage, State, run_stages
 
@@ -29,6 +28,7 @@ class _Component(NamedTuple):
     kernel: Kernel
     log_mass: float
     points: Array  # one for each chain
+    covers: tuple[int, ...] = ()  # the peaks that its chains cross between unaided
 
 
 def find_modes(state: State, width: float, effort: float) -> State:
@@ -44,14 +44,24 @@ def find_modes(state: State, width: float, effort: float) -> State:
     peaks, climbs = found.weighty(), f"{found.starts} climbs"
     if not peaks:
         return state.decide("search", "no peak", f"{climbs} led to no smooth one")
-    if found.has_loose_ends:
-        doubts = [f"there are {len(peaks)} peaks, and high ground with none, so the modes are not weighed"]
-        state = replace(state, doubts=tuple(doubts * (len(peaks) > 1)))
-        return state.decide("search", "left to the chains", f"many of {climbs} led high, but to no smooth peak")
+    if (loose := found.loose_ends()) and (len(peaks) == 1 or len(loose) > SEARCH.loose_share * found.starts):
+        return _leave_to_chains(state, peaks, loose)
     if found.is_unfinished:
         doubt = f"the search was still finding new modes after {len(peaks)}, so some may be missing"
         state = replace(state, doubts=(doubt,))
     return _settle_on(state, found, broad_component(chain, peaks, starts[: SEARCH.least_thorough]))
+
+
+def _leave_to_chains(state: State, peaks: list[Peak], loose: list[DeadEnd]) -> State:
+    """High ground without a peak cannot be weighed. Chains that start on both sides let R-hat tell if it matters."""
+    if state.fresh_start is not None:
+        _start_at(state, peaks[0])
+        for chain, end in zip(state.chains.members[1::2], loose, strict=False):
+            chain.place(end.start, with_gradient=True)
+    if len(peaks) > 1:
+        doubt = f"there are {len(peaks)} peaks, and high ground with none, so the modes are not weighed"
+        state = replace(state, doubts=(doubt,))
+    return state.decide("search", "left to the chains", f"{len(loose)} climbs led high, but to no smooth peak")
 
 
 def _settle_on(state: State, found: Findings, broad: Peak | None) -> State:
@@ -73,17 +83,21 @@ def join_modes(state: State, stages: Sequence[Stage]) -> State:
     if state.broad:  # a chain cannot be kept in one of two nested components
         components = [_as_gaussian(state, peak) for peak in (*state.peaks, state.broad)]
     else:
-        components = [_warm_up_at(state, peak, stages) for peak in state.peaks]
+        components = []
+        for index in range(len(state.peaks)):
+            if not any(index in component.covers for component in components):
+                components.append(_warm_up_at(state, index, stages))
     components.sort(key=lambda component: -component.log_mass)
-    components = [c for c in components if c.log_mass > components[0].log_mass - MODES.negligible]
-    frames, kernels, log_masses, _ = zip(*components, strict=True)
+    least = components[0].log_mass - negligible_log_mass(state.chains.dim)
+    components = [component for component in components if component.log_mass > least]
+    frames, kernels, log_masses, *_ = zip(*components, strict=True)
     chains, weights = state.chains, softmax(log_masses)
     for index, chain in enumerate(chains.members):  # apart, so that R-hat tells if they never cross
         chain.place(components[index % len(components)].points[index], with_gradient=True)
     tuned = Tuned(frames[0], kernels[0], Jumps(Mixture(frames, weights), kernels) if len(frames) > 1 else None)
     chains.go_on(tuned, max(MODES.settling, (state.asked or 0) - state.transitions))
     reason = f"their estimated masses are {', '.join(f'{weight:.2g}' for weight in weights)}"
-    choice = f"jumps between {len(frames)} modes" if tuned.jumps else "only one has mass"
+    choice = f"jumps between {len(frames)} modes" if tuned.jumps else "one frame serves"
     return state.decide("modes", choice, reason, frame=tuned.frame, kernel=tuned.kernel, jumps=tuned.jumps)
 
 
@@ -104,24 +118,45 @@ def _as_gaussian(state: State, peak: Peak) -> _Component:
     return _Component(peak.frame, Kernel(move), peak.log_mass, _start_at(state, peak))
 
 
-def _warm_up_at(state: State, peak: Peak, stages: Sequence[Stage]) -> _Component:
-    chains = state.chains
+def _warm_up_at(state: State, index: int, stages: Sequence[Stage]) -> _Component:
+    chains, peak = state.chains, state.peaks[index]
     _start_at(state, peak)
     local = run_stages(State(chains, state.frame), stages)
     assert local.kernel is not None
-    window = chains.advance(local.frame, local.kernel, state.share(MODES.weighing), keep_gradients=False)
-    if _has_strayed(state, peak):
-        return _as_gaussian(state, peak)
-    log_ratios = window.statistics[..., LP].ravel() - log_gaussian(local.frame, window.draws.reshape(-1, chains.dim))
-    return _Component(local.frame, local.kernel, float(np.median(log_ratios)), chains.row(X))
+    frame, kernel, covers = local.frame, local.kernel, tuple[int, ...]()
+    window = chains.advance(frame, kernel, max(state.share(MODES.watching), MODES.looks))
+    basins = _basins(state, index, window.draws[:, :: window.draws.shape[1] // MODES.looks])
+    has_stayed = (basins == index).all(axis=1)
+    # Chains that spill into a heavier mode show only that this one is shallow.
+    if (np.diff(basins) != 0).mean() > MODES.free_crossing and basins.min() == index:
+        covers = tuple(k for k in np.unique(basins) if (basins == k).any(axis=1).mean() > 0.5)
+    elif not has_stayed.all():  # so the frame is not this mode's
+        if not has_stayed.any() or isinstance(kernel.main, Independence):
+            return _as_gaussian(state, peak)
+        window = Window(*(part[has_stayed] for part in window))
+        frame = refit(window, frame.affine.scale, chains.dim, SETTINGS.metric.least_stretch_dense)
+        kernel = Kernel(Nuts(MODES.careful_step, SETTINGS.learning.depth, rotate=True))
+    return _Component(
+        frame, kernel, max(_log_mass(state, frame), peak.log_mass - MODES.most_loss), chains.row(X), covers
+    )
 
 
-def _has_strayed(state: State, peak: Peak) -> bool:
-    """Whether a chain is now in another peak's basin, so that the frame is not this mode's."""
-    climber = Climber(state.chains.members[0])
-    for x in state.chains.row(X):
-        if climber.climb(x[None], [peak], is_thorough=True)[1] != AT_KNOWN_PEAK:
-            end = climber.peak().center
-            if min(state.peaks, key=lambda other: np.linalg.norm(other.center - end)) is not peak:
-                return True
-    return False
+def _log_mass(state: State, frame: Frame) -> float:
+    """By importance sampling, which errs low: a poor frame then gets little weight, and cannot crowd out a good one."""
+    chain = state.chains.members[0]
+    x = frame.to_model(chain.rng.standard_normal((MODES.importance_draws, frame.dim)))[0]
+    log_ratios = chain.evaluator.log_probs(x) - log_gaussian(frame, x)
+    return float(logsumexp(np.where(np.isnan(log_ratios), -np.inf, log_ratios)) - np.log(len(x)))
+
+
+def _basins(state: State, home: int, points: Array) -> Array:
+    """The peak that each point belongs to: `home` if that is the nearest, and otherwise the one that it climbs to."""
+    centers, climber = np.array([peak.center for peak in state.peaks]), Climber(state.chains.members[0])
+
+    def basin(x: Array) -> int:
+        if np.linalg.norm(centers - x, axis=1).argmin() == home:
+            return home
+        climber.climb(x[None], list(state.peaks), is_thorough=True)
+        return int(np.linalg.norm(centers - climber.peak().center, axis=1).argmin())
+
+    return np.array([[basin(x) for x in chain] for chain in points])
