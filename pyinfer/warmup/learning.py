@@ -11,7 +11,7 @@ import numpy as np
 
 from pyinfer.chains import Chains, Window
 from pyinfer.engine.frame import Frame
-from pyinfer.kernels.loop import STEPS
+from pyinfer.kernels.loop import ACCEPTANCE, STEPS
 from pyinfer.kernels.move import Hmc, Independence, Kernel, Nuts
 from pyinfer.parameters import Array
 from pyinfer.warmup.approach import Fit, approach, refit, tend_stragglers
@@ -92,9 +92,20 @@ def freeze_kernel(state: State) -> State:
     elif _has_hidden_mass(state):
         kernel = Kernel(move, Independence(FINISH.leap_degrees, FINISH.leap_radius), FINISH.leap_share)
     else:
-        kernel = Kernel(move)
+        state, kernel = _beside_walls(state, move)
     state = replace(state, kernel=kernel)
     return state.decide("step", f"{move.step:.2g}", f"it was tuned to an acceptance rate of {acceptance:.0%}")
+
+
+def _beside_walls(state: State, move: Nuts) -> tuple[State, Kernel]:
+    """A wall ends a trajectory, and so makes its step tiny. An independence proposal loses only one call to it."""
+    leap = Independence(FINISH.wall_degrees)
+    trial = state.chains.advance(state.frame, Kernel(leap), state.share(FINISH.measuring), keep_gradients=False)
+    if (acceptance := trial.mean(ACCEPTANCE)) < FINISH.least_wall_acceptance:
+        return state, Kernel(move)
+    share = (1 - acceptance) ** FINISH.wall_power
+    choice = f"independence proposals, and NUTS for {share:.0%} of draws"
+    return state.decide("kernel", choice, f"{acceptance:.0%} were accepted in a trial"), Kernel(leap, move, share)
 
 
 def _has_hidden_mass(state: State) -> bool:

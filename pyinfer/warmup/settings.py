@@ -213,6 +213,9 @@ class Finish(NamedTuple):
     leap_degrees: float = 1.5
     leap_radius: float = 24.0  # as far as the survey looked
     leap_share: float = 0.3
+    wall_degrees: float = 5.0  # of proposals beside a wall, where the frame is rough
+    least_wall_acceptance: float = 0.2  # below this they add little to NUTS
+    wall_power: int = 3  # NUTS makes the share of draws that this many rejections in a row would have
 
 
 class Plain(NamedTuple):
