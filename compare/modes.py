@@ -32,6 +32,7 @@ from pyinfer.warmup.settings import SETTINGS
 EFFORT, WIDE = 6, 3.0  # in units of auto's defaults; a third of the starts come from the wider region
 LEAST_MASS, NOTABLE_MASS = 1e-3, 0.02
 MOST_MODES = 32
+APART_RHAT = 1.1
 LEAST_STAY = 0.01  # chains that leave a peak at once, for a mode that never leads back, show that it has no mass
 MOST_LEAK = 0.002  # of a mode's draws, into another's cell whose own chains never come this way
 PILOT_DRAWS, LEAST_DRAWS = 1000, 20
@@ -40,7 +41,7 @@ CLASSIFIED_DRAWS = 20_000
 Sampler = Callable[[Array, int, int], Run]  # (a start for each of four chains, draws a chain, seed)
 
 
-def find_peaks(target: Target, rng: Generator) -> list[Peak]:
+def find_peaks(target: Target, sampler: Sampler, rng: Generator) -> list[Peak]:
     """Those that may have mass. Empty if there are fewer than two."""
     if target.dim > SETTINGS.search.up_to:
         return []
@@ -50,6 +51,11 @@ def find_peaks(target: Target, rng: Generator) -> list[Peak]:
     found = search(chain, np.vstack([near, far]), EFFORT)
     if not (peaks := found.weighty()):
         return []
+    if loose := [end for end in found.loose_ends() if end.is_apart(chain, peaks)]:
+        # A funnel's neck looks like this too, but chains that start towards it join the others.
+        starts = np.array([peaks[0].center, *(loose[i % len(loose)].start for i in range(3))])
+        if len(peaks) > 1 or not np.nanmax(summarise(sampler(starts, PILOT_DRAWS, 1)).rhat) < APART_RHAT:
+            raise NoReference("the posterior has high ground with no smooth peak, which could not be weighed")
     peaks += filter(None, [broad_component(chain, peaks, near[: SETTINGS.search.least_thorough])])
     least = max(peak.log_mass for peak in peaks) + math.log(LEAST_MASS) - 0.1 * target.dim
     peaks = [peak for peak in peaks if peak.log_mass > least]
@@ -143,7 +149,7 @@ class ModeByMode:
         if not np.isfinite(self.masses).all():
             raise NoReference("the posterior has several modes, whose masses could not be estimated")
         for mass, inside in zip(self.masses, insides, strict=True):
-            if mass > NOTABLE_MASS and np.nanmax(summarise(inside).rhat) > 1.1:
+            if mass > NOTABLE_MASS and np.nanmax(summarise(inside).rhat) > APART_RHAT:
                 raise NoReference(f"within one of the posterior's modes, {check_health(inside).reasons[0]}")
         return self._interleaved(insides, np.array([each.error for each in found]), draws)
 

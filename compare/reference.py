@@ -83,16 +83,16 @@ class Reference:
     @cached_property
     def _modes(self) -> ModeByMode | NoReference | None:
         target, rng = self.problem.target, np.random.default_rng(derive_seed(self.seed, "modes"))
+        sampler = partial(self._from_starts, adapt_delta=self._adapt_delta)
         try:
-            if not (peaks := find_peaks(target, rng)):
+            if not (peaks := find_peaks(target, sampler, rng)):
                 return None
             usual = self._pilot()
             if not find_faults(usual) and Cells.around(target, peaks).visits(usual).all():
                 return None
-            modes = ModeByMode(target, peaks, partial(self._from_starts, adapt_delta=self._adapt_delta), rng)
+            return ModeByMode(target, peaks, sampler, rng)
         except NoReference as lack:
             return lack
-        return modes
 
     def _from_starts(self, starts: Array, draws: int, seed: int, adapt_delta: float) -> Run:
         row = STAN_ROWS[self._pilot().sampler]

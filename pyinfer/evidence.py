@@ -3,6 +3,7 @@
 import copy
 import math
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from pyinfer.run import Run
 from pyinfer.target import Target
 
 WANTED_ERROR, MOST_DOUBLINGS = 0.025, 4  # four errors are then under 0.1, which no reading of a Bayes factor turns on
+MOST_ERROR = 0.1
 LEAST_DRAWS = 500
 ROUNDING = 1e-6  # all the error that is left where the fit is exact
 
@@ -39,7 +41,7 @@ def log_evidence(target: Target, run: Run | None = None, *, check: bool = True) 
         raise InputError("log_evidence needs a run that `sample` made from this very Target")
     require_evidence(target)
     if run is None or run.sampler != "auto":
-        run = sample(target, seed=copy.deepcopy(run.state.generators[0]) if run and run.state else None, check=False)
+        run = _with_auto(target, run)
     if (lacking := LEAST_DRAWS - run.draws.shape[1]) > 0:
         run = extend(target, run, lacking, check=False)
     found = _estimate(target, run)
@@ -48,7 +50,8 @@ def log_evidence(target: Target, run: Run | None = None, *, check: bool = True) 
             break
         run = extend(target, run, run.draws.shape[1], check=False)
         found = _estimate(target, run)
-    if check and (reasons := run.problems()):
+    uncertain = [] if found.error < MOST_ERROR else [f"its error is {found.error:.2g}, which is itself uncertain"]
+    if check and (reasons := run.problems() + uncertain):
         warnings.warn(f"the evidence may be wrong: {'; '.join(reasons)}", ConvergenceWarning, stacklevel=2)
     return Evidence(found.value + target.density.left_out_constant, found.error)
 
@@ -56,6 +59,16 @@ def log_evidence(target: Target, run: Run | None = None, *, check: bool = True) 
 def require_evidence(target: Target) -> None:
     if target.density.no_evidence:
         raise InputError(f"there is no evidence to give: {target.density.no_evidence}")
+
+
+def _with_auto(target: Target, other: Run | None) -> Run:
+    """It starts, and so searches, both where the other run ended and where chains usually start."""
+    if other is None or other.state is None:
+        return sample(target, check=False)
+    rng, starts = copy.deepcopy(other.state.generators[0]), list(other.draws[:, -1, other.sampled][:4])
+    with suppress(InputError):
+        starts += [target.constrain(target.initial_point(rng))[other.sampled] for _ in range(len(starts))]
+    return sample(target, chains=len(starts), initial=np.array(starts), seed=rng, check=False, search_effort=2)
 
 
 def _estimate(target: Target, run: Run) -> Evidence:

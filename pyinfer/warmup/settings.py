@@ -38,7 +38,9 @@ class Search(NamedTuple):
     most_calls_per_dimension: int = 30
     several_peaks_factor: int = 100  # then only being right matters
     most_dead_ends: int = 6  # with no peak yet; a funnel has none
-    loose_share: float = 0.1  # of climbs that may end high, but at no peak, before the peaks are distrusted
+    deep: float = 5.0  # in log density; a valley that parts a high dead end from the peaks, which chains seldom cross
+    lines: int = 3  # to the nearest peaks, on which to look for it
+    line_points: int = 12
     negligible: float = 10.0  # in log mass by a peak's Gaussian, which is rougher in more dimensions
     negligible_per_dimension: float = 0.5
     family_margin: float = 0.5  # of the peaks' range, on each side

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import compare
+from compare.judge.settle import NoReference
 from compare.reference import Reference
 from pyinfer.diagnostics import mcse_of_mean
 from tests.helpers import Z
@@ -45,6 +46,13 @@ def test_a_sampler_that_misses_or_misweighs_a_mode_disagrees(program):
     assert (missing.ess_per_second, "20% of the mass, near x[1] = 1.3" in missing.reason) == (None, True)
     assert stan.verdict == "disagree" or "R-hat" in stan.reason
     assert len(record.reference.modes) == 2
+
+
+def test_a_mode_that_cannot_be_weighed_leaves_no_reference(tmp_path):
+    ramp = "x > 1 ? log_sum_exp(normal_lpdf(x | -1, 0.1), exponential_lpdf(x - 1 | 10)) : normal_lpdf(x | -1, 0.1)"
+    (tmp_path / "m.stan").write_text(f"parameters {{ real x; }} model {{ target += {ramp}; }}")
+    with pytest.raises(NoReference, match="no smooth peak"):
+        Reference(compare.stan_problem(tmp_path / "m.stan"), 1, 60).run(0)
 
 
 def test_fit_lists_the_modes_and_gives_the_evidence(cli, program, tmp_path):

@@ -95,6 +95,22 @@ def test_a_mode_that_is_highest_at_a_wall_is_not_missed_in_silence(seed):
         pyinfer.sample(Target(density, 2), seed=seed, draws=200)
 
 
+@pytest.mark.parametrize(("centers", "options"), [([-1], {"initial": [-0.3]}), ([-1], {"chains": 1}), ([-1, 0], {})])
+def test_nor_is_one_that_begins_at_a_jump(centers, options):
+    def density(x):
+        return logsumexp(
+            [*(-0.5 * ((x[0] - np.array(centers)) / 0.1) ** 2), -10 * (x[0] - 1.4) if x[0] > 1.4 else -np.inf]
+        )
+
+    with pytest.warns(ConvergenceWarning, match="R-hat|may be missing"):
+        pyinfer.sample(Target(density, 1), seed=1, draws=100, **options)
+
+
+def test_the_evidence_from_another_samplers_run_keeps_that_runs_mode():
+    target = Target(lambda x: np.logaddexp(-0.5 * (x[0] - 100) ** 2, -20 - 0.5 * x[0] ** 2), 1)
+    assert_evidence(target, 0.5 * np.log(2 * np.pi), sampler="nuts", initial=[100.0])
+
+
 def test_a_negligible_mode_traps_no_chain():
     def trap(x):
         return np.logaddexp(-0.5 * (x + 1) @ (x + 1) / 0.2**2 - 15, -0.5 * (x - 1.7) @ (x - 1.7) / 0.1**2)

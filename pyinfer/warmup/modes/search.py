@@ -40,7 +40,17 @@ class DeadEnd(NamedTuple):
     """A climb that stopped short of any peak, as down a funnel or at a wall."""
 
     start: Array
+    end: Array
     height: float
+
+    def is_apart(self, chain: Chain, peaks: list[Peak]) -> bool:
+        """Whether a deep valley lies on the line to each of the nearest peaks."""
+        nearest = sorted(peaks, key=lambda peak: float(np.linalg.norm(peak.center - self.end)))[: SEARCH.lines]
+        return all(
+            chain.evaluator.log_probs(np.linspace(self.end, peak.center, SEARCH.line_points)).min()
+            < min(self.height, peak.height) - SEARCH.deep
+            for peak in nearest
+        )
 
 
 @dataclass
@@ -90,7 +100,7 @@ def search(chain: Chain, starts: Array, effort: float = 1.0) -> Findings:
         used, outcome = climber.climb(batch, found.peaks, is_thorough, limit)
         found.starts += used
         if outcome == STUCK and climber.height > -math.inf:
-            found.dead_ends.append(DeadEnd(batch[used - 1], climber.height))
+            found.dead_ends.append(DeadEnd(batch[used - 1], climber.peak().center, climber.height))
         elif outcome == AT_NEW_PEAK:
             found.peaks.append(peak := climber.peak())
             weighty = found.weighty()

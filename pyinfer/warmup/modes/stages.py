@@ -14,6 +14,7 @@ from pyinfer.engine.point import X
 from pyinfer.kernels.jumps import Jumps
 from pyinfer.kernels.move import Hmc, Independence, Kernel, Nuts
 from pyinfer.parameters import Array
+from pyinfer.run import Decision
 from pyinfer.warmup.approach import refit
 from pyinfer.warmup.modes.broad import broad_component
 from pyinfer.warmup.modes.search import Climber, DeadEnd, Findings, Peak, negligible_log_mass, search
@@ -29,6 +30,7 @@ class _Component(NamedTuple):
     log_mass: float
     points: Array  # one for each chain
     covers: tuple[int, ...] = ()  # the peaks that its chains cross between unaided
+    decisions: tuple[Decision, ...] = ()
 
 
 def find_modes(state: State, width: float, effort: float) -> State:
@@ -44,23 +46,22 @@ def find_modes(state: State, width: float, effort: float) -> State:
     peaks, climbs = found.weighty(), f"{found.starts} climbs"
     if not peaks:
         return state.decide("search", "no peak", f"{climbs} led to no smooth one")
-    if (loose := found.loose_ends()) and (len(peaks) == 1 or len(loose) > SEARCH.loose_share * found.starts):
-        return _leave_to_chains(state, peaks, loose)
+    loose = [end for end in found.loose_ends() if end.is_apart(chain, peaks)]
+    if loose and (len(peaks) > 1 or len(chains) == 1):
+        state = replace(state, doubts=("some climbs ended high but at no smooth peak, so a mode may be missing",))
+    elif loose:
+        return _leave_to_chains(state, peaks[0], loose)
     if found.is_unfinished:
         doubt = f"the search was still finding new modes after {len(peaks)}, so some may be missing"
-        state = replace(state, doubts=(doubt,))
+        state = replace(state, doubts=(*state.doubts, doubt))
     return _settle_on(state, found, broad_component(chain, peaks, starts[: SEARCH.least_thorough]))
 
 
-def _leave_to_chains(state: State, peaks: list[Peak], loose: list[DeadEnd]) -> State:
+def _leave_to_chains(state: State, peak: Peak, loose: list[DeadEnd]) -> State:
     """High ground without a peak cannot be weighed. Chains that start on both sides let R-hat tell if it matters."""
-    if state.fresh_start is not None:
-        _start_at(state, peaks[0])
-        for chain, end in zip(state.chains.members[1::2], loose, strict=False):
-            chain.place(end.start, with_gradient=True)
-    if len(peaks) > 1:
-        doubt = f"there are {len(peaks)} peaks, and high ground with none, so the modes are not weighed"
-        state = replace(state, doubts=(doubt,))
+    _start_at(state, peak)
+    for chain, end in zip(state.chains.members[1::2], loose, strict=False):
+        chain.place(end.start, with_gradient=True)
     return state.decide("search", "left to the chains", f"{len(loose)} climbs led high, but to no smooth peak")
 
 
@@ -91,6 +92,9 @@ def join_modes(state: State, stages: Sequence[Stage]) -> State:
     least = components[0].log_mass - negligible_log_mass(state.chains.dim)
     components = [component for component in components if component.log_mass > least]
     frames, kernels, log_masses, *_ = zip(*components, strict=True)
+    for number, component in enumerate(components, 1):
+        for made in component.decisions:
+            state = state.decide(made.stage, f"in mode {number}, {made.choice}", made.reason)
     chains, weights = state.chains, softmax(log_masses)
     for index, chain in enumerate(chains.members):  # apart, so that R-hat tells if they never cross
         chain.place(components[index % len(components)].points[index], with_gradient=True)
