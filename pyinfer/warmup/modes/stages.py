@@ -140,9 +140,8 @@ def _warm_up_at(state: State, index: int, stages: Sequence[Stage]) -> _Component
         window = Window(*(part[has_stayed] for part in window))
         frame = refit(window, frame.affine.scale, chains.dim, SETTINGS.metric.least_stretch_dense)
         kernel = Kernel(Nuts(MODES.careful_step, SETTINGS.learning.depth, rotate=True))
-    return _Component(
-        frame, kernel, max(_log_mass(state, frame), peak.log_mass - MODES.most_loss), chains.row(X), covers
-    )
+    log_mass = max(_log_mass(state, frame), peak.log_mass - MODES.most_loss)
+    return _Component(frame, kernel, log_mass, chains.row(X), covers, local.decisions)
 
 
 def _log_mass(state: State, frame: Frame) -> float:
