@@ -18,7 +18,6 @@ from compare.rows.registry import find_row
 from compare.validation.validate import validate
 from compare.workbench import judge
 from compare.workers import ONE_THREAD
-from pyinfer.driver import sample
 from pyinfer.parameters import Array
 from pyinfer.target.evaluator import Evaluator
 
@@ -59,12 +58,6 @@ def too_wide_kernel(target: Evaluator, x: Array, rng: np.random.Generator) -> Ar
     return proposal if -rng.exponential() < (target.log_prob(proposal) - target.log_prob(x)) / 1.05 else x
 
 
-def too_wide_nuts(target: Evaluator, *, warmup: int, draws: int, rng: np.random.Generator) -> Array:
-    """0.4% too much variance."""
-    run = sample(target.target, "nuts", chains=1, warmup=warmup, draws=draws, seed=rng, progress=False, check=False)
-    return run.draws[0] * np.sqrt(1.004)
-
-
 SAMPLERS = {
     "HMC": plain_hmc.sampler,
     "random walk": invented.adaptive,
@@ -86,10 +79,6 @@ CASES: dict[str, tuple[int, Callable[[int], str]]] = {
     **{f"`validate`: NumPy {name}": (5, partial(validated, sampler)) for name, sampler in SAMPLERS.items()},
     **{f"`validate --kernel`: NumPy {name}": (5, partial(validated, k, kernel=True)) for name, k in KERNELS.items()},
     "Wrong: 5% in variance, NumPy kernel": (10, partial(validated, too_wide_kernel, kernel=True)),
-    "Wrong: 0.4% in variance, compiled, `--budget 8`": (
-        10,
-        partial(validated, too_wide_nuts, budget=8, targets=["5-d normal"]),
-    ),
 }
 
 

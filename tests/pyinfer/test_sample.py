@@ -185,7 +185,7 @@ def test_chains_in_different_modes_are_reported():
         return np.logaddexp(normal(x - 20), normal(x + 20))
 
     with pytest.warns(ConvergenceWarning, match="R-hat"):
-        pyinfer.sample(two_modes, initial=[[20.0], [20.0], [-20.0], [-20.0]], seed=1)
+        pyinfer.sample(two_modes, initial=[[20.0], [20.0], [-20.0], [-20.0]], seed=1, search_effort=0)
 
 
 def two_normals(log_weight, sd, dim):
@@ -198,15 +198,15 @@ def two_normals(log_weight, sd, dim):
     return Target(density, dim, grad=True), np.repeat([[0.0], [0.0], [1000.0], [1000.0]], dim, axis=1) + 0.1
 
 
-@pytest.mark.parametrize("sampler", ["auto", "nuts"])
-def test_chains_leave_a_negligible_mode_but_not_a_low_and_broad_one(sampler):
+@pytest.mark.parametrize(("sampler", "options"), [("auto", {"search_effort": 0}), ("nuts", {})])
+def test_chains_leave_a_negligible_mode_but_not_a_low_and_broad_one(sampler, options):
     target, starts = two_normals(-40.0, 1.0, 2)
-    run = sample(target, sampler, initial=starts)
+    run = sample(target, sampler, initial=starts, **options)
     assert_matches(run, STANDARD)
     assert [d.choice for d in run.decisions if d.stage == "straggler"] == [f"chain {n} was restarted" for n in (3, 4)]
     target, starts = two_normals(0.0, 20.0, 15)
-    with pytest.warns(ConvergenceWarning, match="R-hat"):
-        run = sample(target, sampler, initial=starts, check=True, draws=100)
+    with pytest.warns(ConvergenceWarning, match="R-hat|frozen"):  # one step size cannot suit both modes
+        run = sample(target, sampler, initial=starts, check=True, draws=100, **options)
     assert (run.draws[:, -1, 0] > 500).tolist() == [False, False, True, True]
 
 
