@@ -5,6 +5,8 @@ import numpy as np
 
 
 def run(move, target, warmup, draws, rng):
+    if target.dim > 10:
+        raise ValueError("it would need too many walkers, as only one is kept")
     walkers = max(12, 2 * target.dim + 4)
     ensemble = emcee.EnsembleSampler(walkers, target.dim, target.log_prob, moves=move)
     ensemble.random_state = np.random.RandomState(rng.integers(2**32)).get_state()
